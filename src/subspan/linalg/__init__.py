@@ -1,0 +1,1 @@
+"""Observed cells, factored matrices and the linear algebra on them."""

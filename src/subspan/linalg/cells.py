@@ -1,0 +1,54 @@
+"""Observed cells as solvers see them: by position, with no labels."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from subspan._typing import Array
+from subspan.linalg.compressed import CompressedRows
+from subspan.linalg.threads import Threads
+
+
+@dataclass(frozen=True)
+class Cells:
+    """``int32`` positions within ``shape``, ``float64`` values, and optional root weights."""
+
+    rows: Array
+    columns: Array
+    values: Array
+    shape: tuple[int, int]
+    roots: Array | None = None
+
+    def __len__(self) -> int:
+        return self.values.size
+
+    def __getitem__(self, which: Array | slice) -> Self:
+        rows, columns, values = (
+            np.ascontiguousarray(array[which]) for array in (self.rows, self.columns, self.values)
+        )
+        roots = None if self.roots is None else self.roots[which]
+        return type(self)(rows, columns, values, self.shape, roots)
+
+    @classmethod
+    def from_rows(cls, cells: CompressedRows) -> Self:
+        shape = cells.n_rows, cells.n_columns
+        return cls(cells.row_of_cells(), cells.indices, cells.values, shape, cells.roots)
+
+    def transposed(self) -> Self:
+        return type(self)(self.columns, self.rows, self.values, self.shape[::-1], self.roots)
+
+    def by_row(self, dtype: type[np.floating] = np.float64) -> CompressedRows:
+        return CompressedRows.from_cells(
+            self.rows, self.columns, self.values, self.shape, self.roots, dtype
+        )
+
+    def both_ways(self, dtype: type[np.floating], threads: Threads) -> list[CompressedRows]:
+        """The cells grouped by row, and grouped by column."""
+        return threads.run([partial(cells.by_row, dtype) for cells in (self, self.transposed())])
+
+    def in_reading_order(self) -> Self:
+        """Sorted by row and then by column."""
+        by_column = self.from_rows(self.transposed().by_row()).transposed()
+        return self.from_rows(by_column.by_row())

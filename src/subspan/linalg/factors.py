@@ -1,0 +1,71 @@
+"""A matrix held as factors and offsets."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from subspan._kernels.cells import predict_cells
+from subspan._typing import Array
+from subspan.linalg.ridge import with_intercept
+
+
+@dataclass(frozen=True)
+class Factors:
+    """The matrix ``u_i . v_j + a_i + b_j``, with ``left = [U, a]`` and ``right = [V, b]``."""
+
+    left: Array
+    right: Array
+
+    @property
+    def rank(self) -> int:
+        return int(self.left.shape[1]) - 1
+
+    def at(self, rows: Array, columns: Array) -> Array:
+        """The entries at ``int32`` positions that are known to be in range."""
+        out = np.empty(rows.size)
+        left, right = (np.require(side, None, "CW") for side in (self.left, self.right))
+        predict_cells(left, right, rows, columns, out)
+        return out
+
+    def block(self, rows: Array | slice) -> Array:
+        """Whole rows of the matrix."""
+        block: Array = self.left[rows] @ with_intercept(self.right).T + self.right[:, -1]
+        return block
+
+    def with_average_lines(self) -> Self:
+        """The matrix with its average row and its average column appended, in double precision."""
+        sides = (side.astype(np.float64) for side in (self.left, self.right))
+        return type(self)(*(np.vstack([side, side.mean(axis=0)]) for side in sides))
+
+    def principal(self) -> tuple[float, Self]:
+        """The mean entry, and the rest with zero-mean offsets and factors on principal axes.
+
+        Columns of ``V`` are orthonormal with their largest entry positive, and those of ``U`` are
+        orthogonal with falling norms.
+        """
+        left_mean, right_mean = self.left.mean(axis=0), self.right.mean(axis=0)
+        left, right = self.left - left_mean, self.right - right_mean
+        mean = left_mean[:-1] @ right_mean[:-1] + left_mean[-1] + right_mean[-1]
+        left[:, -1] += left[:, :-1] @ right_mean[:-1]
+        right[:, -1] += right[:, :-1] @ left_mean[:-1]
+        basis, triangle = np.linalg.qr(right[:, :-1])
+        scores = left[:, :-1] @ triangle.T
+        axes = np.linalg.svd(np.linalg.qr(scores, mode="r"), full_matrices=False)[2].T
+        basis = basis @ axes
+        signs = np.copysign(1, basis[np.abs(basis).argmax(axis=0), np.arange(basis.shape[1])])
+        return float(mean), type(self)(
+            np.column_stack([scores @ axes * signs, left[:, -1]]),
+            np.column_stack([basis * signs, right[:, -1]]),
+        )
+
+    def energies(self, row_weights: Array, column_weights: Array) -> Array:
+        """Squared singular values of ``UV'``, largest first, after weighted centring and scaling."""
+        roots = []
+        for side, weights in (self.left, row_weights), (self.right, column_weights):
+            factors = side[:, :-1].astype(np.float64)
+            factors -= weights @ factors / max(weights.sum(), np.finfo(float).tiny)
+            values, vectors = np.linalg.eigh((factors.T * weights) @ factors)
+            roots.append(vectors * np.sqrt(np.maximum(values, 0)))
+        energies: Array = np.linalg.svd(roots[0].T @ roots[1], compute_uv=False) ** 2
+        return energies

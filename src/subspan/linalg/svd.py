@@ -1,0 +1,37 @@
+"""Partial singular value decompositions."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import qr
+
+from subspan._typing import Array
+
+
+def orthonormal(matrix: Array) -> Array:
+    """An orthonormal basis of the columns, in the matrix's own precision."""
+    basis: Array = qr(matrix, mode="economic", check_finite=False)[0]
+    return basis
+
+
+def partial_svd(
+    matrix: Any, rank: int, rng: np.random.Generator, n_iter: int
+) -> tuple[Array, Array, Array]:
+    """Approximate leading ``U, s, V`` of anything with ``@`` and ``.T``, by subspace iteration.
+
+    Only the shorter side is orthonormalised, so values below the square root of the
+    precision, relative to the largest, are not resolved. Signs follow the random start.
+    """
+    if matrix.shape[0] < matrix.shape[1]:
+        return partial_svd(matrix.T, rank, rng, n_iter)[::-1]
+    size = min(rank + 8, matrix.shape[1])
+    basis = start = rng.standard_normal((matrix.shape[1], size), matrix.dtype)
+    for _ in range(n_iter):
+        basis = orthonormal(matrix.T @ (matrix @ basis))
+    image = matrix @ basis
+    squares, axes = np.linalg.eigh((image.T @ image).astype(np.float64))
+    axes = axes[:, ::-1][:, :rank].astype(matrix.dtype)
+    axes *= np.copysign(1, start[:, 0] @ basis @ axes)
+    values = np.sqrt(np.maximum(squares[::-1][:rank], 0)).astype(matrix.dtype)
+    floor = np.finfo(matrix.dtype).eps * values.max(initial=0) + np.finfo(matrix.dtype).tiny
+    return image @ axes / np.maximum(values, floor), values, basis @ axes
