@@ -10,6 +10,8 @@ from subspan._typing import Array
 from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.threads import Threads
 
+MOST_DENSE_CELLS = 250_000_000
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -30,6 +32,14 @@ class Cells:
         )
         roots = None if self.roots is None else self.roots[which]
         return type(self)(rows, columns, values, self.shape, roots)
+
+    def without(self, which: Array) -> Self:
+        """All cells but those at the listed indices."""
+        if not which.size:
+            return self
+        keep = np.ones(len(self), bool)
+        keep[which] = False
+        return self[keep]
 
     @classmethod
     def from_rows(cls, cells: CompressedRows) -> Self:
@@ -52,3 +62,24 @@ class Cells:
         """Sorted by row and then by column."""
         by_column = self.from_rows(self.transposed().by_row()).transposed()
         return self.from_rows(by_column.by_row())
+
+    def new_table(self) -> Array:
+        """Room for the whole matrix, unless it is both large and mostly gaps."""
+        size = self.shape[0] * self.shape[1]
+        if size > max(MOST_DENSE_CELLS, 4 * len(self)):
+            raise ValueError(
+                f"A dense {self.shape[0]:,} x {self.shape[1]:,} table would take "
+                f"{8 * size / 1e9:,.1f} GB for {len(self):,} observed cells. Ask for the cells you "
+                "need with predict_entries or recommend, or transform fewer rows at a time."
+            )
+        return np.empty(self.shape)
+
+    def write_into(self, table: Array) -> None:
+        """Put the values in a table: exactly, or their mean where repeats of a cell differ."""
+        where = self.rows, self.columns
+        table[where] = self.values
+        excess = self.values - table[where]
+        if excess.any():
+            keys = self.rows.astype(np.int64) * self.shape[1] + self.columns
+            _, cell, repeats = np.unique(keys, return_inverse=True, return_counts=True)
+            table[where] += (np.bincount(cell, excess) / repeats)[cell]

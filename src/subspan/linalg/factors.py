@@ -59,8 +59,12 @@ class Factors:
             np.column_stack([basis * signs, right[:, -1]]),
         )
 
-    def energies(self, row_weights: Array, column_weights: Array) -> Array:
-        """Squared singular values of ``UV'``, largest first, after weighted centring and scaling."""
+    def strengths(self, row_weights: Array, column_weights: Array, n_cells: float) -> Array:
+        """For each component, largest first, the noise variance under which it can be detected.
+
+        Rows and columns weigh as much as their cells. A component is detectable once its sum of
+        squares over the cells exceeds ``sqrt(n_rows * n_columns)`` noise variances.
+        """
         roots = []
         for side, weights in (self.left, row_weights), (self.right, column_weights):
             factors = side[:, :-1].astype(np.float64)
@@ -68,4 +72,4 @@ class Factors:
             values, vectors = np.linalg.eigh((factors.T * weights) @ factors)
             roots.append(vectors * np.sqrt(np.maximum(values, 0)))
         energies: Array = np.linalg.svd(roots[0].T @ roots[1], compute_uv=False) ** 2
-        return energies
+        return energies / (max(n_cells, 1) * (len(self.left) * len(self.right)) ** 0.5)

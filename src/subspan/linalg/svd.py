@@ -26,6 +26,8 @@ def partial_svd(
         return partial_svd(matrix.T, rank, rng, n_iter)[::-1]
     size = min(rank + 8, matrix.shape[1])
     basis = start = rng.standard_normal((matrix.shape[1], size), matrix.dtype)
+    if size == matrix.shape[1]:
+        basis, n_iter = np.eye(size, dtype=matrix.dtype), 0
     for _ in range(n_iter):
         basis = orthonormal(matrix.T @ (matrix @ basis))
     image = matrix @ basis

@@ -1,0 +1,113 @@
+"""Labels of rows and columns, and their positions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from subspan._typing import Array
+
+MOST_LINES = np.iinfo(np.int32).max - 2
+
+
+def as_labels(labels: Any) -> "pd.Index[Any]":
+    """Labels exactly as given: a list of numbers and text does not all turn into text."""
+    if isinstance(labels, pd.Index):
+        return labels
+    if isinstance(labels, pd.Series):
+        return pd.Index(labels)
+    if hasattr(labels, "__array__"):
+        labels = np.atleast_1d(labels)
+        if labels.ndim != 1:
+            raise ValueError(f"Ids must be one-dimensional, got an array of shape {labels.shape}.")
+        return pd.Index(labels, copy=False)
+    return pd.Index(list(labels) if pd.api.types.is_list_like(labels) else [labels])
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The rows or the columns of a matrix. Without labels, they are known by position."""
+
+    name: str
+    size: int
+    labels: "pd.Index[Any] | None" = None
+
+    def __post_init__(self) -> None:
+        if self.size > MOST_LINES:
+            raise ValueError(f"At most {MOST_LINES:,} {self.name}s fit, got {self.size:,}.")
+
+    @classmethod
+    def factorise(cls, name: str, ids: "pd.Index[Any]") -> tuple["Axis", Array]:
+        """The axis of the distinct ids, sorted, and the ``int32`` position of each id."""
+        if isinstance(ids.dtype, np.dtype) and ids.dtype.kind in "iu" and len(ids):
+            numbers = ids.to_numpy()
+            if numbers.min() >= 0 and (size := int(numbers.max()) + 1) <= len(ids):
+                # Ids no larger than their count index a small table, faster than hashing.
+                present = np.zeros(size, bool)
+                present[numbers] = True
+                labels = pd.Index(np.flatnonzero(present).astype(numbers.dtype))
+                if len(labels) == size:
+                    return cls(name, size, labels), numbers.astype(np.int32)
+                return cls(name, len(labels), labels), (present.cumsum(dtype=np.int32) - 1)[numbers]
+        if isinstance(ids, pd.CategoricalIndex):
+            ids = ids.astype(ids.categories.dtype)
+        positions, distinct = ids.factorize(sort=True)
+        return cls(name, len(distinct), distinct), positions.astype(np.int32)
+
+    def ids(self, positions: Array | slice = slice(None)) -> Array:
+        """The labels at these positions, or the positions themselves."""
+        index = pd.RangeIndex(self.size) if self.labels is None else self.labels
+        return np.asarray(index[positions].to_numpy())
+
+    def describe(self, position: int) -> str:
+        """Such as ``row 3`` or ``column 'ozone'``."""
+        return f"{self.name} {self.ids(np.array([position])).tolist()[0]!r}"
+
+    def locate(self, ids: Any) -> Array:
+        """The ``int32`` position of each id. A label that is not on the axis gets ``size``."""
+        wanted = as_labels(ids)
+        if not len(wanted):
+            return np.empty(0, np.int32)
+        if not isinstance(wanted, pd.MultiIndex) and wanted.hasnans:
+            entry = np.flatnonzero(wanted.isna())[0]
+            raise ValueError(f"The {self.name} id of entry {entry} is missing (NaN or None).")
+        if self.labels is None:
+            return self._check_positions(wanted)
+        kinds = [_kind(index) for index in (self.labels, wanted)]
+        if set(kinds) == {"text", "numbers"}:
+            raise ValueError(
+                f"The {self.name} labels are {kinds[0]}, such as {self.describe(0)}, but {kinds[1]} "
+                f"were given, such as {wanted[:1].tolist()[0]!r}."
+            )
+        labels, places = self.labels, None
+        if not labels.is_unique:
+            repeated = labels.duplicated(keep=False)
+            if (ambiguous := wanted[wanted.isin(labels[repeated])]).size:
+                raise ValueError(
+                    f"More than one {self.name} has the label {ambiguous.tolist()[0]!r}."
+                )
+            labels, places = labels[~repeated], np.append(np.flatnonzero(~repeated), -1)
+        positions = labels.get_indexer(wanted)
+        positions = positions if places is None else places[positions]
+        return np.where(positions < 0, self.size, positions).astype(np.int32)
+
+    def _check_positions(self, wanted: "pd.Index[Any]") -> Array:
+        if not pd.api.types.is_integer_dtype(wanted.dtype):
+            raise ValueError(
+                f"The {self.name}s have no labels, so give whole-number positions, "
+                f"not {wanted[:1].tolist()[0]!r}."
+            )
+        positions = wanted.to_numpy()
+        if positions.min() < 0 or positions.max() >= self.size:
+            outside = positions[(positions < 0) | (positions >= self.size)][0]
+            raise IndexError(
+                f"Position {outside} is out of range for {self.size} {self.name}s "
+                f"(0 to {self.size - 1})."
+            )
+        return np.asarray(positions.astype(np.int32))
+
+
+def _kind(labels: "pd.Index[Any]") -> str:
+    inferred = labels.inferred_type
+    return {"string": "text", "integer": "numbers", "floating": "numbers"}.get(inferred, inferred)

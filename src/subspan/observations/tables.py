@@ -1,0 +1,76 @@
+"""Arrays and frames as tables of floats."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from subspan._typing import Array
+from subspan.observations.labels import Axis, as_labels
+
+_NUMBER_KINDS = {"empty", "integer", "floating", "mixed-integer-float", "decimal"}
+
+
+def is_frame(data: Any) -> bool:
+    return bool(nw.dependencies.is_into_dataframe(data))
+
+
+def holds_numbers(column: "nw.Series[Any]") -> bool:
+    """Whether a column is numeric, whatever type its library gave it. An empty one counts."""
+    if column.dtype.is_numeric():
+        return True
+    if column.dtype in (nw.Object, nw.Unknown):
+        present = column.drop_nulls().to_list()
+        return pd.api.types.infer_dtype(present) in _NUMBER_KINDS
+    return False
+
+
+def as_floats(column: "nw.Series[Any]") -> Array:
+    """A numeric column with NaN for every kind of null."""
+    native = column.to_native()
+    if isinstance(native, pd.Series):
+        return native.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.asarray(column.to_numpy(), np.float64)
+
+
+def as_table(data: Any) -> tuple[Array, Axis, Axis]:
+    """A ``float64`` array with NaN in the gaps, and its axes. It may share the data's memory."""
+    if is_frame(data):
+        return _frame_as_table(data)
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
+    table = check_array(data, dtype=np.float64, ensure_all_finite=False, input_name="X")
+    return table, Axis("row", table.shape[0]), Axis("column", table.shape[1])
+
+
+def _frame_as_table(data: Any) -> tuple[Array, Axis, Axis]:
+    frame = nw.from_native(data, eager_only=True)
+    n, m = frame.shape
+    if not n or not m:
+        raise ValueError(f"The frame has {n} rows and {m} columns; it needs at least one of each.")
+    if isinstance(data, pd.DataFrame) and all(_is_plain(dtype) for dtype in data.dtypes):
+        table = data.to_numpy(np.float64)
+    else:
+        table = np.empty((n, m), order="F")
+        for j, column in enumerate(frame.iter_columns()):
+            if column.dtype != nw.Boolean and not holds_numbers(column):
+                raise ValueError(
+                    f"Column {column.name!r} holds {column.dtype}, not numbers. Leave it out or "
+                    "make it the index, or call subspan.complete, which carries it through."
+                )
+            table[:, j] = as_floats(column)
+    if isinstance(data, pd.DataFrame):
+        return table, _axis("row", data.index), _axis("column", data.columns)
+    return table, Axis("row", n), Axis("column", m, as_labels(frame.columns))
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _axis(name: str, index: "pd.Index[Any]") -> Axis:
+    """The index that pandas supplies when there is none counts as no labels."""
+    by_position = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
+    return Axis(name, len(index), None if by_position else index)

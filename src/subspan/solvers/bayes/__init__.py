@@ -1,0 +1,6 @@
+"""The default model: a hierarchical factor model, sampled and then summarised.
+
+``schedule`` runs a fit from start to end. It drives a ``chain`` of Gibbs sweeps under the
+``priors``, with evidence from the ``pattern`` of observed cells; ``averaging`` folds the draws
+into a ``posterior``; and ``neighbours`` and ``calibration`` correct that on held-out cells.
+"""

@@ -1,0 +1,214 @@
+"""A fit of the default model from start to end.
+
+1. Some cells, the probe, are held out.
+2. The chain settles on the rest, and its rank grows while the components are in use.
+3. Optional parts of the model are tried, and kept if the probe supports them.
+4. The probe calibrates the intervals and gives the expected error.
+5. The probe goes back in, and draws are averaged until more would gain little.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from subspan._typing import Array
+from subspan.linalg.cells import Cells
+from subspan.linalg.compressed import random_cells
+from subspan.linalg.ridge import roomiest_rank
+from subspan.linalg.threads import Threads
+from subspan.progress import report
+from subspan.solvers.bayes.averaging import Average
+from subspan.solvers.bayes.chain import Chain
+from subspan.solvers.bayes.neighbours import Neighbourhoods, try_neighbours
+from subspan.solvers.bayes.posterior import Posterior
+from subspan.solvers.bayes.trials import Calibration, advantage
+from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, next_rank
+
+_ROUND = 4  # Sweeps between decisions.
+_TRIAL_ROUNDS = 3
+_WATCHED_CELLS = 4096
+_IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
+_ALIKE = 50.0  # Rows whose noise levels have a larger shape differ by under 15%.
+
+class BayesianFit(NamedTuple):
+    posterior: Posterior
+    neighbourhoods: Neighbourhoods | None
+    calibration: Calibration
+    probe: Cells  # Its values are the errors made on it while it was held out.
+    rank: int
+    n_iter: int
+    converged: bool
+
+
+@dataclass
+class _Budget:
+    """Counts sweeps against ``max_iter``."""
+
+    limit: int
+    used: int = 0
+
+    def sweep(self, chain: Chain, stage: str, done: int = 0, total: int | None = None) -> None:
+        report(stage, done, total)
+        chain.sweep()
+        self.used += 1
+
+    def share(self, fraction: float, most: int) -> int:
+        """Up to ``most`` sweeps, and no more than a fraction of those that are left."""
+        return min(most, int(fraction * (self.limit - self.used)))
+
+
+class _Trial(NamedTuple):
+    chain: Chain
+    posterior: Posterior
+    residuals: Array
+
+
+def fit_posterior(
+    cells: Cells,
+    *,
+    rank: int | None,
+    tol: float,
+    max_iter: int,
+    rng: np.random.Generator,
+    threads: Threads,
+) -> BayesianFit:
+    """Fit the default model to standardised cells. A rank of None is chosen from the data."""
+    cells = cells.in_reading_order()
+    held_out = np.zeros(len(cells), bool)
+    size = _probe_size(len(cells)) if max_iter > 2 * _ROUND else 0
+    held_out[rng.choice(len(cells), size, replace=False, shuffle=False)] = True
+    probe, budget = cells[held_out], _Budget(max_iter)
+
+    report("finding the rank", 0)
+    chain = Chain(cells[~held_out], rng, threads)
+    settled = _settle(chain, rank, budget)
+    weights, residuals, scores = None, np.empty(0), np.empty(0)
+    if len(probe):
+        chain, posterior, residuals = _choose_row_weights(chain, probe, budget)
+        weights, residuals = try_neighbours(posterior, probe, residuals, threads)
+        scores = residuals / np.sqrt(posterior.variance(probe.rows, probe.columns, threads))
+        del posterior
+        _take_in(chain, cells, budget)
+
+    error = float(np.mean(np.square(residuals))) if len(probe) else 1 / chain.precision
+    average, precise = _average(chain, tol * max(error, LEAST_NOISE), budget)
+    posterior, neighbourhoods = average.posterior(), None
+    counts = chain.rows.cells.counts, chain.columns.cells.counts
+    found = np.count_nonzero(posterior.factors.strengths(*counts, len(cells)) > error)
+    if weights is not None:
+        report("consulting similar rows", 0)
+        neighbourhoods = Neighbourhoods.of(posterior, weights)
+        rows = neighbourhoods.correct(posterior.model, posterior.rows, threads, training=True)
+        posterior = replace(posterior, rows=rows)
+    return BayesianFit(
+        posterior,
+        neighbourhoods,
+        Calibration.fit(scores),
+        replace(probe, values=residuals),
+        int(found),
+        budget.used,
+        settled and precise,
+    )
+
+
+def _probe_size(n_cells: int) -> int:
+    """Enough cells to place a 90% interval within half a point, where the data can spare them."""
+    return min(n_cells // 6, max(4000, n_cells // 40), 20_000) if n_cells >= 60 else 0
+
+
+def _useful_rank(shape: tuple[int, int]) -> int:
+    """Beyond Ledermann's bound, factors and noise levels already give any covariance."""
+    size = min(shape)
+    return min(size, roomiest_rank(int(size - np.sqrt(2 * size))))
+
+
+def _settle(chain: Chain, rank: int | None, budget: _Budget) -> bool:
+    """Sweep until the rank has stopped growing and the noise has stopped falling."""
+    limit = _useful_rank(chain.cells.shape) if rank is None else min(rank, *chain.cells.shape)
+    if limit:
+        chain.widen(min(FIRST_RANK, limit) if rank is None else limit)
+    wobble = 0.02 + 3 / np.sqrt(len(chain.cells) + 1)
+    last, stop = np.inf, budget.share(0.5, budget.limit)
+    while budget.used + _ROUND <= stop:
+        for _ in range(_ROUND):
+            budget.sweep(chain, "finding the rank")
+        level = chain.log_noise
+        wider = next_rank(chain.rank, limit) if rank is None else 0
+        chain.overrelaxed = bool(abs(last - level) < 0.3 + wobble)
+        if np.isfinite(last) and wider > chain.rank and np.median(chain.strengths()) > _IN_USE:
+            chain.widen(wider)
+            level = np.inf
+        elif abs(last - level) < wobble:
+            return True
+        last = level
+    return False
+
+
+def _take_in(chain: Chain, cells: Cells, budget: _Budget) -> None:
+    """Give the chain all the cells, and sweep until the noise is back where it was."""
+    before = chain.log_noise
+    chain.take_in(cells)
+    for _ in range(budget.share(0.5, 5 * _ROUND)):
+        budget.sweep(chain, "averaging")
+        if chain.log_noise < before + 0.2:
+            break
+    chain.overrelaxed = True
+
+
+def _choose_row_weights(chain: Chain, probe: Cells, budget: _Budget) -> _Trial:
+    """Try the chain as it is, and then trusting noisy rows less, if the rows differ.
+
+    Weights help when some sources are worse. They hurt when the rows that look noisy are only
+    the large ones, in which the model misses more because there is more to miss.
+    """
+
+    def trial(chain: Chain, stage: str, warm_up: int, fraction: float) -> _Trial:
+        total = budget.share(fraction, warm_up + _TRIAL_ROUNDS * _ROUND) or 1
+        average = Average(chain)
+        for done in range(total):
+            budget.sweep(chain, stage, done, total)
+            if done >= min(warm_up, total // 2):
+                average.add()
+        posterior = average.posterior()
+        return _Trial(chain, posterior, probe.values - posterior.factors.at(probe.rows, probe.columns))
+
+    equal = trial(chain, "checking on held-out cells", 0, 0.3)
+    if equal.posterior.model.shape > _ALIKE:
+        return equal
+    other = chain.fork()
+    other.rows.unequal = True
+    weighed = trial(other, "weighing the rows", _ROUND, 0.5)
+    return weighed if advantage(weighed.residuals, equal.residuals) > 0.5 else equal
+
+
+def _average(chain: Chain, least_gain: float, budget: _Budget) -> tuple[Average, bool]:
+    """Average draws until one more would cut the root mean squared error by too little.
+
+    After ``t`` draws the mean's own variance is about ``c / t``, measured here from the means of
+    four consecutive stretches at cells that are gaps. One more draw removes ``c / t^2`` of it.
+    """
+    watched = _watched_gaps(chain)
+    average, sums = Average(chain), [np.zeros(watched[0].size)]
+    expected = None
+    while budget.used < budget.limit:
+        budget.sweep(chain, "averaging", average.count, expected)
+        average.add()
+        sums.append(sums[-1] + chain.estimate().at(*watched))
+        t = average.count
+        if t >= 4 * _ROUND and t % 4 == 0:
+            stretches = np.diff(sums[:: t // 4], axis=0) / (t // 4)
+            c = t * float(stretches.var(axis=0, ddof=1).mean()) / 4
+            expected = min(int(np.sqrt(c / (2 * least_gain))), t + budget.limit - budget.used)
+            if t >= expected and budget.used < budget.limit:
+                return average, True
+    return average, False
+
+
+def _watched_gaps(chain: Chain) -> tuple[Array, Array]:
+    """A sample of typical gaps, or of any cells if there are hardly any gaps."""
+    by_row = chain.rows.cells
+    count = min(_WATCHED_CELLS, 256 + by_row.indices.size // 8)
+    rows, columns = random_cells(by_row, chain.columns.cells, count, chain.rng)
+    gaps = by_row.matrix(np.ones(by_row.indices.size, bool))[rows, columns] == 0
+    return (rows[gaps], columns[gaps]) if gaps.sum() >= 32 else (rows, columns)
