@@ -92,7 +92,7 @@ class Scaling:
             if not found.size:
                 break
             outliers = np.union1d(outliers, found)
-            summary = Summary.of(cells.without(outliers))
+            summary = Summary.of(cells.split(outliers)[0])
 
         pooled = summary.pooled()
         if scale == "auto":

@@ -10,12 +10,15 @@ _STRIDE = 32
 
 @kernel
 def largest_per_row(scores: Array, best: Array, positions: Array) -> None:
-    """The positions of each row's largest scores, largest first. ``best`` is scratch space."""
+    """The positions of each row's largest scores, largest first, and -1 past the last finite one.
+
+    ``best`` is scratch space.
+    """
     last = best.size - 1
     for i in range(scores.shape[0]):
         for place in range(best.size):
             best[place] = -np.inf
-            positions[i, place] = 0
+            positions[i, place] = -1
         for start in range(0, scores.shape[1], _STRIDE):
             stop = min(start + _STRIDE, scores.shape[1])
             bar, better = best[last], 0

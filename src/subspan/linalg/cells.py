@@ -1,5 +1,6 @@
 """Observed cells as solvers see them: by position, with no labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -33,13 +34,20 @@ class Cells:
         roots = None if self.roots is None else self.roots[which]
         return type(self)(rows, columns, values, self.shape, roots)
 
-    def without(self, which: Array) -> Self:
-        """All cells but those at the listed indices."""
+    def split(self, which: Array) -> tuple[Self, Self]:
+        """All cells but those at the listed indices, and those."""
         if not which.size:
-            return self
+            return self, self[which]
         keep = np.ones(len(self), bool)
         keep[which] = False
-        return self[keep]
+        return self[keep], self[which]
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """The cells of several lists over one matrix, without their weights."""
+        fields = zip(*((part.rows, part.columns, part.values) for part in parts), strict=True)
+        rows, columns, values = (np.concatenate(field) for field in fields)
+        return cls(rows, columns, values, parts[0].shape)
 
     @classmethod
     def from_rows(cls, cells: CompressedRows) -> Self:
@@ -63,16 +71,15 @@ class Cells:
         by_column = self.from_rows(self.transposed().by_row()).transposed()
         return self.from_rows(by_column.by_row())
 
-    def new_table(self) -> Array:
-        """Room for the whole matrix, unless it is both large and mostly gaps."""
-        size = self.shape[0] * self.shape[1]
+    def check_table_fits(self, copies: int = 1) -> None:
+        """Refuse to make dense a matrix that is both large and mostly gaps."""
+        size = copies * self.shape[0] * self.shape[1]
         if size > max(MOST_DENSE_CELLS, 4 * len(self)):
             raise ValueError(
-                f"A dense {self.shape[0]:,} x {self.shape[1]:,} table would take "
+                f"A dense {self.shape[0]:,} x {self.shape[1]:,} result would take "
                 f"{8 * size / 1e9:,.1f} GB for {len(self):,} observed cells. Ask for the cells you "
-                "need with predict_entries or recommend, or transform fewer rows at a time."
+                "need with predict_entries or recommend, or take fewer rows at a time."
             )
-        return np.empty(self.shape)
 
     def write_into(self, table: Array) -> None:
         """Put the values in a table: exactly, or their mean where repeats of a cell differ."""

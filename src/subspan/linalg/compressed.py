@@ -51,7 +51,9 @@ class CompressedRows:
             group_by_row(rows, columns, data, indptr.copy(), indices, grouped)
             return grouped
 
-        return cls(indptr, indices, group(values), shape[1], None if roots is None else group(roots))
+        return cls(
+            indptr, indices, group(values), shape[1], None if roots is None else group(roots)
+        )
 
     @property
     def n_rows(self) -> int:

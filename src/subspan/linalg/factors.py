@@ -7,7 +7,6 @@ import numpy as np
 
 from subspan._kernels.cells import predict_cells
 from subspan._typing import Array
-from subspan.linalg.ridge import with_intercept
 
 
 @dataclass(frozen=True)
@@ -27,16 +26,6 @@ class Factors:
         left, right = (np.require(side, None, "CW") for side in (self.left, self.right))
         predict_cells(left, right, rows, columns, out)
         return out
-
-    def block(self, rows: Array | slice) -> Array:
-        """Whole rows of the matrix."""
-        block: Array = self.left[rows] @ with_intercept(self.right).T + self.right[:, -1]
-        return block
-
-    def with_average_lines(self) -> Self:
-        """The matrix with its average row and its average column appended, in double precision."""
-        sides = (side.astype(np.float64) for side in (self.left, self.right))
-        return type(self)(*(np.vstack([side, side.mean(axis=0)]) for side in sides))
 
     def principal(self) -> tuple[float, Self]:
         """The mean entry, and the rest with zero-mean offsets and factors on principal axes.
@@ -73,3 +62,8 @@ class Factors:
             roots.append(vectors * np.sqrt(np.maximum(values, 0)))
         energies: Array = np.linalg.svd(roots[0].T @ roots[1], compute_uv=False) ** 2
         return energies / (max(n_cells, 1) * (len(self.left) * len(self.right)) ** 0.5)
+
+
+def with_average(lines: Array) -> Array:
+    """Factors with their mean appended as one more line, in double precision."""
+    return np.vstack([lines, lines.mean(axis=0, dtype=np.float64)])

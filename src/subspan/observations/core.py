@@ -1,5 +1,6 @@
 """The ``Observations`` type."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -73,7 +74,9 @@ class Observations:
                 np.broadcast_to(positions, table.shape)[seen]
                 for positions in np.indices(table.shape, np.int32, sparse=True)
             )
-            self._assign(Cells(rows, columns, table[seen], table.shape), row_axis, column_axis, True)
+            self._assign(
+                Cells(rows, columns, table[seen], table.shape), row_axis, column_axis, True
+            )
             self._drop_missing()
             if weights is not None and np.shape(weights) == table.shape:
                 weights = np.asarray(weights)[seen]
@@ -118,6 +121,16 @@ class Observations:
         self._assign(cells, row_axis, column_axis, is_table=False)
         if weights is not None:
             self._weigh(weights)
+        self._drop_missing()
+        return self
+
+    @classmethod
+    def from_row(cls, row: Mapping[Any, Any]) -> Self:
+        """One row, at position 0, from a mapping of column labels to values."""
+        self, m = cls.__new__(cls), len(row)
+        positions = np.zeros(m, np.int32), np.arange(m, dtype=np.int32)
+        cells = Cells(*positions, _as_values(np.array(list(row.values()), np.float64)), (1, m))
+        self._assign(cells, Axis("row", 1), Axis("column", m, as_labels(row)), is_table=False)
         self._drop_missing()
         return self
 
@@ -178,7 +191,9 @@ class Observations:
         return len(self.cells)
 
     def __repr__(self) -> str:
-        return f"<Observations: {len(self):,} cells of a {self.shape[0]:,} x {self.shape[1]:,} matrix>"
+        return (
+            f"<Observations: {len(self):,} cells of a {self.shape[0]:,} x {self.shape[1]:,} matrix>"
+        )
 
     def __getitem__(self, keep: Any) -> Self:
         """The observations where a boolean mask is true, in a matrix of the same shape."""
@@ -206,8 +221,8 @@ class Observations:
 
     def to_dense(self) -> Array:
         """An array with NaN in the gaps, and the mean where a cell was observed more than once."""
-        table = self.cells.new_table()
-        table.fill(np.nan)
+        self.cells.check_table_fits()
+        table = np.full(self.shape, np.nan)
         self.cells.write_into(table)
         return table
 

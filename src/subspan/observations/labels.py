@@ -92,6 +92,30 @@ class Axis:
         positions = positions if places is None else places[positions]
         return np.where(positions < 0, self.size, positions).astype(np.int32)
 
+    def require_same(self, given: "Axis") -> None:
+        """Raise an error that names the difference, unless both axes can be the same."""
+        named = self.labels is not None or (
+            given.labels is not None and _kind(given.labels) != "text"
+        )
+        if named and given.labels is not None:
+            own, other = as_labels(self.ids()), given.labels
+            for faulty, fault in (
+                (own[~own.isin(other)], "lacks"),
+                (other[~other.isin(own)], "adds"),
+            ):
+                if len(faulty):
+                    raise ValueError(
+                        f"The new data {fault} the {self.name}s {faulty[:5].tolist()}."
+                    )
+            if len(own) == len(other) and not own.equals(other):
+                at = int(np.argmax(own != other))
+                raise ValueError(
+                    f"The {self.name}s are in another order than in training: {given.describe(at)} "
+                    f"stands where {self.describe(at)} stood."
+                )
+        if given.size != self.size:
+            raise ValueError(f"Expected {self.size} {self.name}s as in training, got {given.size}.")
+
     def _check_positions(self, wanted: "pd.Index[Any]") -> Array:
         if not pd.api.types.is_integer_dtype(wanted.dtype):
             raise ValueError(

@@ -1,18 +1,19 @@
 """Alternating least squares, with a given penalty or one learnt by variational EM."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
-from subspan.linalg.compressed import CompressedRows, random_cells
-from subspan.linalg.factors import Factors
+from subspan.linalg.compressed import CompressedRows, Pattern, random_cells
+from subspan.linalg.factors import Factors, with_average
 from subspan.linalg.ridge import RowSolution, solve_rows, with_intercept
 from subspan.linalg.threads import Threads
 from subspan.progress import report
 from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, needs_double, next_rank
+from subspan.solvers.outcome import Outcome
 
 _WATCHED_CELLS = 2048
 _STRONG = 4.0  # The rank grows while even the weakest component is this easy to detect.
@@ -37,13 +38,29 @@ class Penalty(NamedTuple):
         )
 
 
-class AlternatingFit(NamedTuple):
+@dataclass(frozen=True)
+class RidgeSolution:
+    """Factors whose rows are ridge regressions on the columns. Weights count in ``root_unit^2``."""
+
     factors: Factors
-    row_penalty: Penalty
+    pattern: Pattern
+    penalty: Penalty
     noise_variance: float
-    by_row: CompressedRows
-    n_iter: int
-    converged: bool
+    root_unit: float
+
+    @property
+    def column_noise(self) -> Array:
+        return np.full(self.pattern.n_columns, self.noise_variance)
+
+    def fold_in(self, cells: Cells, threads: Threads) -> Self:
+        by_row = _in_units(cells, self.root_unit).by_row()
+        left = self.penalty.solve(by_row, self.factors.right[:-1], threads).means
+        factors = Factors(np.vstack([left, self.factors.left[-1]]), self.factors.right)
+        return replace(self, factors=factors, pattern=by_row.pattern())
+
+
+def _in_units(cells: Cells, root_unit: float) -> Cells:
+    return cells if cells.roots is None else replace(cells, roots=cells.roots / root_unit)
 
 
 @dataclass
@@ -116,13 +133,17 @@ def alternate(
     max_iter: int,
     rng: np.random.Generator,
     threads: Threads,
-) -> AlternatingFit:
+) -> Outcome:
     """Fit factors and offsets. A rank or penalty of None is chosen from the data.
 
     Each sweep solves the columns and then the rows, so the rows returned are exactly those that
-    ``row_penalty`` gives. Sweeps stop when the mean squared change of a sample of entries is
+    the solution's penalty gives. Sweeps stop when the mean squared change of a sample of entries is
     below ``tol`` times the noise variance.
     """
+    root_unit = 1.0
+    if alpha is None and cells.roots is not None and len(cells):
+        root_unit = float(np.sqrt(np.mean(np.square(cells.roots))))
+    cells = _in_units(cells, root_unit)
     limit = min(cells.shape) - 1 if rank is None else rank
     rows, columns = (
         _Side(side, np.zeros((side.n_rows, 1), np.float32), np.full(1, 3.0), np.zeros(1))
@@ -161,17 +182,21 @@ def alternate(
             converged = change < tol
         elif needs_double(rows.factors.dtype, min(noise, 1e6 * tol * noise)):
             rows.cells, columns.cells = cells.both_ways(np.float64, threads)
-        elif change < max(tol, 0.01) and wider > factors.rank and _is_full(rows, columns, noise):
+        elif (
+            change < max(tol, 0.01)
+            and wider > factors.rank
+            and _strengths(rows, columns)[-1] > _STRONG * noise
+        ):
             for side in rows, columns:
                 side.widen(wider, rng)
         elif change < tol:
             converged = True
             break
-    return AlternatingFit(factors, penalty, noise, rows.cells, n_iter, converged)
+    factors = Factors(with_average(rows.factors), with_average(columns.factors))
+    fitted = RidgeSolution(factors, rows.cells.pattern(), penalty, noise, root_unit)
+    return Outcome(fitted, int(np.sum(_strengths(rows, columns) > noise)), n_iter, converged)
 
 
-def _is_full(rows: _Side, columns: _Side, noise: float) -> bool:
-    """Whether even the weakest component stands well clear of the noise."""
-    masses = rows.cells.masses
-    factors = Factors(rows.factors, columns.factors)
-    return bool(factors.strengths(masses, columns.cells.masses, masses.sum())[-1] > _STRONG * noise)
+def _strengths(rows: _Side, columns: _Side) -> Array:
+    masses = rows.cells.masses, columns.cells.masses
+    return Factors(rows.factors, columns.factors).strengths(*masses, masses[0].sum())

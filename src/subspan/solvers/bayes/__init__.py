@@ -2,5 +2,6 @@
 
 ``schedule`` runs a fit from start to end. It drives a ``chain`` of Gibbs sweeps under the
 ``priors``, with evidence from the ``pattern`` of observed cells; ``averaging`` folds the draws
-into a ``posterior``; and ``neighbours`` and ``calibration`` correct that on held-out cells.
+into a ``posterior``; ``neighbours`` and ``trials`` correct that on held-out cells; and the
+``solution`` is what remains.
 """

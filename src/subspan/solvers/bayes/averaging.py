@@ -93,6 +93,7 @@ class Average:
             rank=chain.rank + 1,
             noise=self._column_noise / count,
             doubt=self._column_doubt / count,
+            counts=chain.columns.cells.counts,
             shape=float(np.exp(self._log_shape / count)),
             weighs_rows=chain.rows.unequal,
         )

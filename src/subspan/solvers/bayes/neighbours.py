@@ -6,7 +6,7 @@ the model then fails to recover of it is added to the row. On Gaussian data this
 and held-out cells switch it off.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np

@@ -44,13 +44,14 @@ class RowModel:
     loadings: Array  # The effect of z on each column.
     noise: Array
     doubt: Array
+    counts: Array  # The training cells in each column.
     shape: float
     weighs_rows: bool
 
     @classmethod
     def from_covariance(
         cls, columns: Array, describe: PatternFeatures, coefficients: Array, covariance: Array, *,
-        rank: int, noise: Array, doubt: Array, shape: float, weighs_rows: bool,
+        rank: int, noise: Array, doubt: Array, counts: Array, shape: float, weighs_rows: bool,
     ) -> Self:  # fmt: skip
         """Keep the ``rank`` directions of the factors' covariance that stand out most from noise."""
         values, vectors = np.linalg.eigh(covariance)
@@ -59,7 +60,16 @@ class RowModel:
         axes = np.linalg.eigh((loadings.T / (noise + doubt)) @ loadings)[1][:, -rank:]
         spread, loadings = axes.T @ spread, loadings @ axes
         return cls(
-            columns, describe, coefficients, spread, loadings, noise, doubt, shape, weighs_rows
+            columns,
+            describe,
+            coefficients,
+            spread,
+            loadings,
+            noise,
+            doubt,
+            counts,
+            shape,
+            weighs_rows,
         )
 
     def regress(
@@ -122,12 +132,14 @@ class RowModel:
 class Posterior:
     """The training rows and the model of a row.
 
-    ``feature_variance`` is the variance, over the rows, of each column's prior mean: what an
-    unknown row adds by having an unknown pattern.
+    A row with no observations is taken to be the average training row. ``feature_variance`` is
+    what it adds to each column's variance by having an unknown pattern.
     """
 
     model: RowModel
     rows: Rows
+    average_row: Array
+    average_noise: float
     feature_variance: Array
 
     @classmethod
@@ -143,7 +155,8 @@ class Posterior:
             model = replace(model, shape=LevelPrior(cells.counts).shape(energies * scale))
             noise = model.relative_variance(energies, cells.counts)
         variance = _variance_of_entries(prior, with_intercept(model.columns))
-        return cls(model, Rows(factors, noise, cells.pattern()), variance)
+        rows = Rows(factors, noise, cells.pattern())
+        return cls(model, rows, factors.mean(axis=0), float(noise.mean()), variance)
 
     @property
     def factors(self) -> Factors:
@@ -157,12 +170,12 @@ class Posterior:
         model, (n, m) = self.model, (len(self.rows.factors), len(self.model.columns))
         own = np.append(model.noise + model.doubt, model.noise.mean())
         unknown_row = np.square(model.loadings).sum(axis=1) + self.feature_variance
-        variance = own[columns] * np.append(self.rows.noise, self.rows.noise.mean())[rows]
+        variance = own[columns] * np.append(self.rows.noise, self.average_noise)[rows]
         variance[rows == n] += np.append(unknown_row, unknown_row.mean())[columns[rows == n]]
         if (columns == m).any():
-            unknown = _variance_of_entries(model.columns, with_intercept(self.rows.factors))
-            unknown += model.doubt.max()
-            variance[columns == m] += np.append(unknown, unknown.mean())[rows[columns == m]]
+            design = np.vstack([self.rows.factors, self.average_row])[rows[columns == m]]
+            unknown = _variance_of_entries(model.columns, with_intercept(design))
+            variance[columns == m] += unknown + model.doubt.max()
 
         known = np.flatnonzero((rows < n) & (columns < m))
         known = known[np.argsort(rows[known], kind="stable")]

@@ -14,7 +14,8 @@ import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
-from subspan.linalg.compressed import random_cells
+from subspan.linalg.compressed import count_cells, random_cells
+from subspan.linalg.factors import with_average
 from subspan.linalg.ridge import roomiest_rank
 from subspan.linalg.threads import Threads
 from subspan.progress import report
@@ -22,23 +23,16 @@ from subspan.solvers.bayes.averaging import Average
 from subspan.solvers.bayes.chain import Chain
 from subspan.solvers.bayes.neighbours import Neighbourhoods, try_neighbours
 from subspan.solvers.bayes.posterior import Posterior
-from subspan.solvers.bayes.trials import Calibration, advantage
+from subspan.solvers.bayes.solution import BayesianSolution, fingerprints
+from subspan.solvers.bayes.trials import Calibration, HeldOut, advantage
 from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, next_rank
+from subspan.solvers.outcome import Outcome
 
 _ROUND = 4  # Sweeps between decisions.
 _TRIAL_ROUNDS = 3
 _WATCHED_CELLS = 4096
 _IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
 _ALIKE = 50.0  # Rows whose noise levels have a larger shape differ by under 15%.
-
-class BayesianFit(NamedTuple):
-    posterior: Posterior
-    neighbourhoods: Neighbourhoods | None
-    calibration: Calibration
-    probe: Cells  # Its values are the errors made on it while it was held out.
-    rank: int
-    n_iter: int
-    converged: bool
 
 
 @dataclass
@@ -72,7 +66,7 @@ def fit_posterior(
     max_iter: int,
     rng: np.random.Generator,
     threads: Threads,
-) -> BayesianFit:
+) -> Outcome:
     """Fit the default model to standardised cells. A rank of None is chosen from the data."""
     cells = cells.in_reading_order()
     held_out = np.zeros(len(cells), bool)
@@ -101,15 +95,16 @@ def fit_posterior(
         neighbourhoods = Neighbourhoods.of(posterior, weights)
         rows = neighbourhoods.correct(posterior.model, posterior.rows, threads, training=True)
         posterior = replace(posterior, rows=rows)
-    return BayesianFit(
+    errors = np.bincount(probe.columns, np.square(residuals), cells.shape[1])
+    solution = BayesianSolution(
         posterior,
+        with_average(posterior.model.columns),
+        fingerprints(cells),
         neighbourhoods,
         Calibration.fit(scores),
-        replace(probe, values=residuals),
-        int(found),
-        budget.used,
-        settled and precise,
+        HeldOut(count_cells(probe.columns, cells.shape[1]), errors),
     )
+    return Outcome(solution, int(found), budget.used, settled and precise)
 
 
 def _probe_size(n_cells: int) -> int:
@@ -171,7 +166,9 @@ def _choose_row_weights(chain: Chain, probe: Cells, budget: _Budget) -> _Trial:
             if done >= min(warm_up, total // 2):
                 average.add()
         posterior = average.posterior()
-        return _Trial(chain, posterior, probe.values - posterior.factors.at(probe.rows, probe.columns))
+        return _Trial(
+            chain, posterior, probe.values - posterior.factors.at(probe.rows, probe.columns)
+        )
 
     equal = trial(chain, "checking on held-out cells", 0, 0.3)
     if equal.posterior.model.shape > _ALIKE:

@@ -1,6 +1,7 @@
 """Judging a part of the model on held-out cells, and calibrating intervals on them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,6 +17,13 @@ def advantage(residuals: Array, rival: Array) -> float:
     gains = np.square(rival) - np.square(residuals)
     error = np.sqrt(np.square(gains - gains.mean()).sum())
     return float(gains.sum() / error) if error else 0.0
+
+
+class HeldOut(NamedTuple):
+    """For each column, how many cells were held out and the sum of their squared errors."""
+
+    counts: Array
+    squares: Array
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,137 @@
+"""A fitted low-rank matrix in the user's labels and units: its entries, and its best ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from subspan._kernels.select import largest_per_row
+from subspan._typing import Array
+from subspan.layout import Layout
+from subspan.linalg.cells import Cells
+from subspan.linalg.factors import Factors
+from subspan.linalg.ridge import with_intercept
+from subspan.linalg.threads import Threads
+from subspan.solvers.outcome import Solution
+
+_BLOCK_CELLS = 2**18  # A block of whole rows stays in the second-level cache.
+
+
+class Parts(NamedTuple):
+    """``mean + column_offsets + scale * (row_offsets[:, None] + row_factors @ components)``."""
+
+    mean: Array
+    column_offsets: Array
+    scale: Array
+    row_offsets: Array
+    row_factors: Array
+    components: Array
+
+
+@dataclass(frozen=True)
+class FittedMatrix:
+    """A solution seen through its layout. The position past the last stands for an unknown id."""
+
+    layout: Layout
+    solution: Solution
+
+    def with_rows(self, layout: Layout, solution: Solution) -> Self:
+        """Other rows over the same columns, sharing the work already done on those."""
+        other = type(self)(layout, solution)
+        vars(other).update(_right=self._right, _right_in_units=self._right_in_units)
+        return other
+
+    def locate(self, rows: Any, columns: Any) -> tuple[Array, Array]:
+        """The positions of some cells. A single id goes with every id on the other side."""
+        layout = self.layout
+        i, j = layout.rows.axis.locate(rows), layout.columns.axis.locate(columns)
+        if i.size != j.size and 1 not in (i.size, j.size):
+            raise ValueError(f"Got {i.size} row ids and {j.size} column ids; they come in pairs.")
+        if i.size != j.size:
+            i, j = (np.array(side) for side in np.broadcast_arrays(i, j))
+        return i, j
+
+    def slots(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        return self.layout.rows.slots[rows], self.layout.columns.slots[columns]
+
+    def standardised(self, rows: Array, columns: Array) -> Array:
+        return self.solution.factors.at(*self.slots(rows, columns))
+
+    def entries(self, rows: Array, columns: Array) -> Array:
+        return self.layout.scaling.restore(self.standardised(rows, columns), columns)
+
+    def table(self, observed: Cells, noise: Array | None = None) -> Array:
+        """Every entry, plus standardised ``noise`` if given, with the observed cells put back."""
+        table: Array = self._left(np.arange(observed.shape[0])) @ self._right
+        if noise is not None:
+            table += noise[self.layout.rows.slots[:-1]][:, self.layout.columns.slots[:-1]]
+        observed.write_into(self.layout.scaling.restore(table, slice(-1)))
+        return table
+
+    def best(self, rows: Array, k: int, threads: Threads) -> tuple[Array, Array]:
+        """For each row, its ``k`` best unobserved columns, best first, and -1 once none is left.
+
+        Also returns their values. The order is that of the values before they are held to their
+        bounds, so it does not tie at the top of a rating scale.
+        """
+        size = max(_BLOCK_CELLS // self.layout.columns.axis.size, 16)
+        k = min(k, self.layout.columns.axis.size)
+        columns = np.empty((rows.size, k), np.int32)
+        right, unrated = self._right_in_units, np.flatnonzero(~self.layout.columns.observed[:-1])
+
+        def search(starts: range) -> None:
+            for block in (slice(start, start + size) for start in starts):
+                scores = self._left(rows[block]).astype(np.float32) @ right
+                scores[self.layout.seen(rows[block], self.solution.pattern)] = -np.inf
+                scores[:, unrated] = -np.inf
+                largest_per_row(scores, np.empty(k, np.float32), columns[block])
+
+        threads.run([partial(search, starts) for starts in _shares(rows.size, size)])
+        values = self.entries(np.repeat(rows, k), columns.ravel())
+        return columns, values.reshape(columns.shape)
+
+    def _left(self, rows: Array) -> Array:
+        factors = self.solution.factors.left[self.layout.rows.slots[rows]]
+        return np.column_stack([factors, np.ones(rows.size)])
+
+    @cached_property
+    def _right(self) -> Array:
+        """Takes a row's factors, offset and a 1 to its standardised entries."""
+        factors = self.solution.factors.right[self.layout.columns.slots[:-1]]
+        return np.vstack([with_intercept(factors).T, factors[:, -1]])
+
+    @cached_property
+    def _right_in_units(self) -> Array:
+        """As ``_right``, to entries in the user's units, up to one shift and one scale."""
+        scaling, observed = self.layout.scaling, self.layout.columns.observed[:-1]
+        centres, right = scaling.centres[:-1], self._right * scaling.scales[:-1]
+        right[-1] += np.where(observed, centres - np.median(centres[observed]), 0)
+        return np.asarray(right / (np.abs(right).max() or 1), np.float32)
+
+    @cached_property
+    def parts(self) -> Parts:
+        """The matrix on principal axes. A scale that all columns share goes into the rows."""
+        layout, whole = self.layout, self.solution.factors
+        mean, factors = Factors(whole.left[:-1], whole.right[:-1]).principal()
+        left, right = (
+            np.vstack([side, np.zeros(side.shape[1])])[lines.slots[:-1]]
+            for side, lines in ((factors.left, layout.rows), (factors.right, layout.columns))
+        )
+        centres, scales = layout.scaling.centres[:-1], layout.scaling.scales[:-1]
+        unit = scales[0] if scales[0] and (scales == scales[0]).all() else 1
+        return Parts(
+            centres + scales * mean,
+            scales * right[:, -1],
+            scales / unit,
+            unit * left[:, -1],
+            unit * left[:, :-1],
+            right[:, :-1].T,
+        )
+
+
+def _shares(n_rows: int, size: int) -> Iterator[range]:
+    """The starts of blocks of ``size`` rows, a few to a task."""
+    starts = range(0, n_rows, size)
+    return (starts[i : i + 8] for i in range(0, len(starts), 8))

@@ -1,0 +1,134 @@
+"""The map between the user's matrix and the standardised one that a solver sees.
+
+A solver gets only what it can learn from. Empty rows and columns, constant columns, gross outliers
+and cells of weight zero stay behind, and are answered from the average row or column.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from subspan._typing import Array
+from subspan.linalg.cells import Cells
+from subspan.linalg.compressed import Pattern, count_cells
+from subspan.observations import Axis, Observations
+from subspan.scaling import Scale, Scaling
+
+
+@dataclass(frozen=True)
+class Lines:
+    """The rows or the columns. Arrays have a last entry for an unknown label.
+
+    ``slots`` gives each line's position for the solver, or ``count`` for the average line.
+    """
+
+    axis: Axis
+    slots: Array
+    observed: Array
+
+    @classmethod
+    def of(cls, axis: Axis, modelled: Array, left_out: Array) -> Self:
+        """From the positions of the cells that the solver gets, and of those that it does not."""
+        used = count_cells(modelled, axis.size + 1) > 0
+        slots = np.where(used, np.cumsum(used) - 1, max(used.sum(), 1)).astype(np.int32)
+        used[left_out] = True
+        return cls(axis, slots, used)
+
+    @property
+    def count(self) -> int:
+        """The solver's number of lines. With nothing to model, it gets one empty line."""
+        return int(self.slots[-1])
+
+    @cached_property
+    def positions(self) -> Array:
+        """The user's position of each of the solver's lines."""
+        return np.flatnonzero(self.slots < self.count)
+
+    def to_slots(self, positions: Array) -> Array:
+        """For positions that are all modelled."""
+        return positions if self.positions.size == self.axis.size else self.slots[positions]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Labels, units and slots. ``left_out`` lists the observed cells that the solver lacks."""
+
+    rows: Lines
+    columns: Lines
+    scaling: Scaling
+    is_table: bool
+    left_out: Pattern
+    outliers: Cells
+
+    @classmethod
+    def fit(cls, data: Observations, scale: Scale) -> tuple[Self, Cells]:
+        """The layout, and the solver's cells."""
+        cells, weightless = data.cells.split(_weightless(data.cells))
+        if not len(cells):
+            raise ValueError(
+                f"The {data.shape[0]} x {data.shape[1]} matrix has no observed cells"
+                f"{' of positive weight' if len(data) else ''}; at least one is needed."
+            )
+        scaling, found = Scaling.fit(cells, data.is_table, scale)
+        cells, outliers = cells.split(found)
+        cells, constant = cells.split(_in_columns(cells, scaling.scales == 0))
+        left_out = Cells.join([weightless, outliers, constant])
+        rows = Lines.of(data.row_axis, cells.rows, left_out.rows)
+        columns = Lines.of(data.column_axis, cells.columns, constant.columns)
+        self = cls(rows, columns, scaling, data.is_table, left_out.by_row().pattern(), outliers)
+        return self, self._for_solver(cells)
+
+    def with_rows(self, axis: Axis, cells: Cells) -> tuple[Self, Cells]:
+        """The layout of new rows, given on the training columns, and the solver's cells of them."""
+        unusable = self.columns.slots[cells.columns] == self.columns.count
+        unusable[_weightless(cells)] = True
+        cells, unused = cells.split(np.flatnonzero(unusable))
+        cells, outliers = cells.split(self.scaling.outliers(cells))
+        left_out = Cells.join([unused, outliers])
+        rows = Lines.of(axis, cells.rows, left_out.rows)
+        layout = replace(self, rows=rows, left_out=left_out.by_row().pattern(), outliers=outliers)
+        return layout, layout._for_solver(cells)
+
+    def _for_solver(self, cells: Cells) -> Cells:
+        return Cells(
+            self.rows.to_slots(cells.rows),
+            self.columns.to_slots(cells.columns),
+            self.scaling.standardise(cells),
+            (self.rows.count, self.columns.count),
+            cells.roots,
+        )
+
+    def align(self, data: Observations) -> Cells:
+        """The cells of new rows on the training columns.
+
+        A table must have the training table's columns. A list is matched by label, and its cells
+        in unknown columns, which say nothing about the known ones, are dropped.
+        """
+        own, given = self.columns.axis, data.column_axis
+        if given.labels is None or (data.is_table and (self.is_table or own.labels is None)):
+            own.require_same(given)
+            return data.cells
+        columns = own.locate(given.labels)[data.cells.columns]
+        cells = replace(data.cells, columns=columns, shape=(data.shape[0], own.size))
+        return cells.split(np.flatnonzero(columns == own.size))[0]
+
+    def seen(self, rows: Array, pattern: Pattern) -> tuple[Array, Array]:
+        """The observed cells of some rows: an index into ``rows``, and a column."""
+        slots = self.rows.slots[rows]
+        modelled = np.flatnonzero(slots < self.rows.count)
+        present = np.flatnonzero(rows < self.rows.axis.size)
+        used, unused = pattern.zeros(slots[modelled]), self.left_out.zeros(rows[present])
+        return (
+            np.concatenate([modelled[used.row_of_cells()], present[unused.row_of_cells()]]),
+            np.concatenate([self.columns.positions[used.indices], unused.indices]),
+        )
+
+
+def _weightless(cells: Cells) -> Array:
+    return np.empty(0, np.intp) if cells.roots is None else np.flatnonzero(cells.roots == 0)
+
+
+def _in_columns(cells: Cells, chosen: Array) -> Array:
+    return np.flatnonzero(chosen[cells.columns]) if chosen[:-1].any() else np.empty(0, np.intp)

@@ -1,0 +1,37 @@
+"""What every completion solver returns."""
+
+from typing import NamedTuple, Protocol, Self
+
+from subspan._typing import Array
+from subspan.linalg.cells import Cells
+from subspan.linalg.compressed import Pattern
+from subspan.linalg.factors import Factors
+from subspan.linalg.threads import Threads
+
+
+class Solution(Protocol):
+    """What a solver leaves behind, in its own positions and units."""
+
+    @property
+    def factors(self) -> Factors:
+        """The matrix, with the average training row and column appended."""
+
+    @property
+    def pattern(self) -> Pattern:
+        """The cells that were observed."""
+
+    @property
+    def column_noise(self) -> Array:
+        """The noise variance of each column."""
+
+    def fold_in(self, cells: Cells, threads: Threads) -> Self:
+        """The same columns under other rows."""
+
+
+class Outcome(NamedTuple):
+    """What a solver reports. ``rank`` counts the components that stand out from the noise."""
+
+    solution: Solution
+    rank: int
+    n_iter: int
+    converged: bool
