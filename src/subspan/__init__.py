@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from subspan import datasets, metrics, model_selection
     from subspan._base import CompletionEstimator, EmptyColumnWarning
-    from subspan.completion import ALS, LowRankImputer, complete
+    from subspan.completion import ALS, LowRankImputer, complete, load
     from subspan.observations import Observations
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Observations",
     "complete",
     "datasets",
+    "load",
     "metrics",
     "model_selection",
 ]
@@ -32,6 +33,7 @@ _HOMES = {
     "LowRankImputer": "completion",
     "Observations": "observations",
     "complete": "completion",
+    "load": "completion",
 }
 
 

@@ -1,16 +1,17 @@
 """The calls that every completion estimator answers."""
 
 import copy
+import os
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Self, get_args
+from numbers import Integral
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils.validation import validate_data
 
 from subspan._parameters import check_choice, check_count, check_positive, make_rng
 from subspan._typing import Array
@@ -22,9 +23,11 @@ from subspan.metrics import rmse
 from subspan.observations import Axis, Observations
 from subspan.observations.labels import as_labels
 from subspan.scaling import Scale
-from subspan.solvers.outcome import Outcome
+from subspan.solvers.outcome import Outcome, Solution
+from subspan.storage import ModelFile, write_model
 
 _LARGEST_GIVEN_RANK = 1000
+_RESULTS = "rank_", "n_iter_", "converged_"
 
 
 class EmptyColumnWarning(UserWarning):
@@ -69,6 +72,7 @@ class CompletionEstimator(
     random_state: Any
     n_jobs: int | None
 
+    _solution_type: ClassVar[type[Solution]]
     _takes_weights = False
 
     @abstractmethod
@@ -83,9 +87,9 @@ class CompletionEstimator(
         NaN, null and masked cells are missing. In a sparse array an unstored cell is missing and a
         stored zero is an observation. ``y`` is ignored.
         """
-        return self._fit(X, Observations(X))
+        return self._fit(Observations(X))
 
-    def _fit(self, X: Any, data: Observations) -> Self:
+    def _fit(self, data: Observations) -> Self:
         check_choice("scale", self.scale, get_args(Scale))
         check_positive("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)
@@ -96,7 +100,6 @@ class CompletionEstimator(
             rank = rank and min(rank, *cells.shape)
             outcome = self._solve(cells, rank, make_rng(self.random_state), pool)
 
-        validate_data(self, X, skip_check_array=True)
         self._matrix = FittedMatrix(layout, outcome.solution)
         self.rank_, self.n_iter_, self.converged_ = outcome[1:]
         if not self.converged_:
@@ -166,9 +169,11 @@ class CompletionEstimator(
         layout = self._fitted.layout
         data = Observations.from_row(X) if isinstance(X, Mapping) else Observations(X)
         self._check_weights(data)
-        by_label = data.column_labels is not None and not layout.is_table
-        if not isinstance(X, Observations | Mapping) and not by_label:
-            validate_data(self, X, skip_check_array=True, reset=False)
+        if data.column_labels is None and data.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
         return data.row_axis, layout.align(data)
 
     def _fold_in(self, axis: Axis, cells: Cells) -> Self:
@@ -225,6 +230,40 @@ class CompletionEstimator(
         shown, hidden = cells.split(hide)
         matrix = self._fold_in(axis, shown)._fitted
         return -rmse(hidden.values, matrix.entries(hidden.rows, hidden.columns))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to a file for ``subspan.load``, whole or not at all.
+
+        The file holds the labels, which cells were observed, and a close fit to their values, so
+        guard it as you would the data.
+        """
+        matrix = self._fitted
+        own = next(kind for kind in type(self).__mro__ if "_solution_type" in vars(kind))
+        parameters = {name: getattr(self, name) for name in own().get_params()}
+        if not isinstance(self.random_state, Integral):
+            parameters["random_state"] = None
+        results = {name: getattr(self, name) for name in _RESULTS}
+        header = {"estimator": own.__name__, "parameters": parameters, "results": results}
+        write_model(path, header, {"layout": matrix.layout, "solution": matrix.solution})
+
+    @classmethod
+    def _read(cls, file: ModelFile) -> Self:
+        self, layout = cls(**file.header["parameters"]), file.read("layout", Layout)
+        self._matrix = FittedMatrix(layout, file.read("solution", cls._solution_type))
+        for name in _RESULTS:
+            setattr(self, name, file.header["results"][name])
+        return self
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._fitted.layout.columns.axis.size
+
+    @property
+    def feature_names_in_(self) -> Array:
+        labels = self._fitted.layout.columns.axis.labels
+        if labels is None or labels.inferred_type != "string":
+            raise AttributeError("The columns were not named by text.")
+        return labels.to_numpy(object)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that ``transform`` returns."""

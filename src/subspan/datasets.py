@@ -51,7 +51,7 @@ def make_ratings(
         positions.append(rng.permutation(np.repeat(np.arange(size, dtype=np.int32), counts)))
     stars = rng.normal(3.5, 0.7, n_cells) + Factors(*sides).at(*positions)
     values = np.clip(np.round(stars, out=stars), 1, 5, out=stars)
-    return Observations.from_triplets(*positions, values, shape=(n_rows, n_columns))
+    return Observations.from_triplets(positions[0], positions[1], values, shape=(n_rows, n_columns))
 
 
 def make_sensor_table(

@@ -12,7 +12,7 @@ import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
-from subspan.linalg.compressed import Pattern, count_cells
+from subspan.linalg.compressed import Pattern, check_positions, count_cells
 from subspan.observations import Axis, Observations
 from subspan.scaling import Scale, Scaling
 
@@ -35,6 +35,11 @@ class Lines:
         slots = np.where(used, np.cumsum(used) - 1, max(used.sum(), 1)).astype(np.int32)
         used[left_out] = True
         return cls(axis, slots, used)
+
+    def check(self) -> None:
+        check_positions(self.slots, self.count + 1)
+        if not self.slots.shape == self.observed.shape == (self.axis.size + 1,):
+            raise ValueError(f"the {self.axis.name}s do not match their number.")
 
     @property
     def count(self) -> int:
@@ -79,6 +84,10 @@ class Layout:
         columns = Lines.of(data.column_axis, cells.columns, constant.columns)
         self = cls(rows, columns, scaling, data.is_table, left_out.by_row().pattern(), outliers)
         return self, self._for_solver(cells)
+
+    def check(self) -> None:
+        if any(part.shape != self.columns.slots.shape for part in vars(self.scaling).values()):
+            raise ValueError("the units do not match the columns.")
 
     def with_rows(self, axis: Axis, cells: Cells) -> tuple[Self, Cells]:
         """The layout of new rows, given on the training columns, and the solver's cells of them."""

@@ -18,7 +18,7 @@ def rmse(truth: Any, estimate: Any) -> float:
     >>> rmse([1, 2, 3], [4, 2, np.nan])
     2.1213203435596424
     """
-    return _mean(np.square(_difference(truth, estimate))) ** 0.5
+    return float(np.sqrt(_mean(np.square(_difference(truth, estimate)))))
 
 
 def mae(truth: Any, estimate: Any) -> float:

@@ -131,7 +131,7 @@ class Scaling:
 
 
 def _units(summary: Summary) -> tuple[Array, ...]:
-    """The fields of ``Scaling``. Values that pile up at an end, or never change sign, are bounded."""
+    """The fields of ``Scaling``. Values that pile up at an end, or keep one sign, are bounded."""
     pile = np.maximum(3, summary.counts / 20)
     low = np.where(summary.at_low >= pile, summary.low, np.where(summary.low >= 0, 0, -np.inf))
     high = np.where(summary.at_high >= pile, summary.high, np.where(summary.high < 0, 0, np.inf))
@@ -162,12 +162,10 @@ def _choose_columns(summary: Summary, n_rows: int, is_table: bool, alike: bool) 
     return well_seen or table_like if is_table else well_seen and table_like
 
 
-def _find_outliers(cells: Cells, summary: Summary, known: Array, by_column: bool) -> Array:
-    """More outliers: the few values that lie far beyond a gap, with nothing like it in their row."""
+def _find_outliers(cells: Cells, summary: Summary, known: Array, own_units: bool) -> Array:
+    """The few values that lie far beyond a gap, with nothing like them in their row."""
     counts = summary.counts[summary.counts > 0]
-    by_column = np.median(counts) >= (_CELLS_FOR_FENCE if by_column else _WELL_SEEN) and (
-        by_column or counts.min() >= _WELL_SEEN
-    )
+    by_column = np.median(counts) >= _CELLS_FOR_FENCE if own_units else counts.min() >= _WELL_SEEN
     whole = summary if by_column else summary.pooled()
     few = 1 + whole.counts // 500
     # With only a few values beyond the fence, the variance cannot be larger than this.
@@ -189,7 +187,7 @@ def _find_outliers(cells: Cells, summary: Summary, known: Array, by_column: bool
 
 
 def _beyond_fence(cells: Cells, centres: Array, reach: Array) -> Array:
-    """Cells beyond the fence, unless another in the row is nearly as extreme and so confirms them."""
+    """Cells beyond the fence, unless another in the row confirms them by being nearly as far out."""
     distances = np.abs(cells.values - centres[cells.columns])
     with np.errstate(divide="ignore", invalid="ignore"):
         extremity = np.nan_to_num(distances / reach[cells.columns], posinf=np.inf)

@@ -5,7 +5,10 @@ from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+
+from subspan._typing import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,6 +22,11 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:
         return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def plain(array: Any, dtype: Any = None) -> Array:
+    """A writable C-ordered ``ndarray``, copied only if need be, so that kernels compile once."""
+    return np.require(array, dtype, ("C", "W", "E"))
 
 
 def step(function: Function) -> Function:

@@ -10,7 +10,7 @@ from subspan.linalg.cells import Cells
 from subspan.linalg.threads import Threads
 from subspan.observations import Observations
 from subspan.scaling import Scale
-from subspan.solvers.alternating import alternate
+from subspan.solvers.alternating import RidgeSolution, alternate
 from subspan.solvers.outcome import Outcome
 
 
@@ -61,6 +61,7 @@ class ALS(CompletionEstimator):
     True
     """
 
+    _solution_type = RidgeSolution
     _takes_weights = True
 
     def __init__(
@@ -88,7 +89,7 @@ class ALS(CompletionEstimator):
         ``weights`` is shaped like a dense ``X``, or has one number per observation. A cell of
         weight zero counts as missing. In a sparse array, an unstored cell is missing.
         """
-        return self._fit(X, Observations(X, weights))
+        return self._fit(Observations(X, weights))
 
     def _solve(
         self, cells: Cells, rank: int | None, rng: np.random.Generator, threads: Threads

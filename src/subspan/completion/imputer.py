@@ -68,6 +68,8 @@ class LowRankImputer(CompletionEstimator):
     0.4
     """
 
+    _solution_type = BayesianSolution
+
     def __init__(
         self,
         n_components: int | None = None,

@@ -11,6 +11,12 @@ from subspan._kernels.cells import count_positions, group_by_row
 from subspan._typing import Array
 
 
+def check_positions(positions: Array, size: int) -> None:
+    """Kernels do not check their indices, so whatever did not come from them is checked here."""
+    if positions.dtype != np.int32 or (positions.size and positions.view(np.uint32).max() >= size):
+        raise ValueError(f"Positions must be int32 and below {size}.")
+
+
 def count_cells(positions: Array, size: int) -> Array:
     """How often each of ``size`` rows or columns occurs among ``int32`` positions."""
     counts = np.zeros(size, np.int64)
@@ -110,6 +116,9 @@ class Pattern(NamedTuple):
     indptr: Array
     indices: Array
     n_columns: int
+
+    def check(self) -> None:
+        check_positions(self.indices, self.n_columns)
 
     def zeros(self, rows: Array) -> CompressedRows:
         """The given rows with zero in each cell."""

@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 
 from subspan._kernels.cells import predict_cells
+from subspan._kernels.jit import plain
 from subspan._typing import Array
+from subspan.linalg.compressed import check_positions
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,13 @@ class Factors:
         return int(self.left.shape[1]) - 1
 
     def at(self, rows: Array, columns: Array) -> Array:
-        """The entries at ``int32`` positions that are known to be in range."""
+        """The entries at ``int32`` positions."""
+        check_positions(rows, len(self.left))
+        check_positions(columns, len(self.right))
+        if rows.size != columns.size or self.left.shape[1] != self.right.shape[1]:
+            raise ValueError("The two sides of the factors do not match.")
         out = np.empty(rows.size)
-        left, right = (np.require(side, None, "CW") for side in (self.left, self.right))
+        left, right = (plain(side) for side in (self.left, self.right))
         predict_cells(left, right, rows, columns, out)
         return out
 
@@ -60,8 +66,8 @@ class Factors:
             factors -= weights @ factors / max(weights.sum(), np.finfo(float).tiny)
             values, vectors = np.linalg.eigh((factors.T * weights) @ factors)
             roots.append(vectors * np.sqrt(np.maximum(values, 0)))
-        energies: Array = np.linalg.svd(roots[0].T @ roots[1], compute_uv=False) ** 2
-        return energies / (max(n_cells, 1) * (len(self.left) * len(self.right)) ** 0.5)
+        energies = np.linalg.svd(roots[0].T @ roots[1], compute_uv=False) ** 2
+        return np.asarray(energies / (max(n_cells, 1) * np.sqrt(len(self.left) * len(self.right))))
 
 
 def with_average(lines: Array) -> Array:

@@ -2,10 +2,11 @@
 
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from subspan._kernels.jit import plain
 from subspan._kernels.rows import aligned_zeros, padded_width, solve_block, workspace
 from subspan._typing import Array
 from subspan.linalg.compressed import CompressedRows
@@ -73,7 +74,7 @@ def solve_rows(
             return np.ones(shape, dtype) if len(shape) == 1 else np.empty((0, d), dtype)
         if array.shape != shape:
             raise ValueError(f"Expected an array of shape {shape}, got {array.shape}.")
-        return np.require(array, dtype, "CW")
+        return plain(array, dtype)
 
     roots = np.sqrt(checked(column_weights, m))
     packed = aligned_zeros((m, padded_width(d, dtype)), dtype)
@@ -88,9 +89,9 @@ def solve_rows(
     misfits = np.empty(n, dtype)
     covariance_roots = np.empty((n if covariance else 0, d, d), dtype)
     cell_roots = np.empty(0, dtype) if cells.roots is None else cells.roots
-    arguments = (
-        *(np.require(a, None, "CW") for a in (cells.indptr, cells.indices, cells.values)),
-        np.require(cell_roots, dtype, "CW"), packed, roots, checked(row_weights, n),
+    arguments: tuple[Any, ...] = (
+        *(plain(a) for a in (cells.indptr, cells.indices, cells.values)),
+        plain(cell_roots, dtype), packed, roots, checked(row_weights, n),
         checked(precision, d, d), checked(strengths, n), checked(pulls, n, d),
         checked(normals, n, d), checked(previous, n, d), float(reflection),
         means, draws, misfits, covariance_roots,

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from subspan._kernels.jit import plain
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
-from subspan.observations.labels import Axis, as_labels
+from subspan.observations.labels import Axis, Labels, as_labels
 from subspan.observations.tables import as_table
 
 
@@ -64,16 +65,14 @@ class Observations:
                 raise ValueError(f"Expected a 2-D sparse array, got shape {X.shape}.")
             axes = Axis("row", X.shape[0]), Axis("column", X.shape[1])
             X = X.tocoo()
-            rows, columns = (np.require(ids, np.int32, "CW") for ids in (X.row, X.col))
+            rows, columns = (plain(ids, np.int32) for ids in (X.row, X.col))
             self._assign(Cells(rows, columns, _as_values(X.data), X.shape), *axes, is_table=False)
             self._drop_missing()
         else:
             table, row_axis, column_axis = as_table(X)
             seen = ~np.isnan(table)
-            rows, columns = (
-                np.broadcast_to(positions, table.shape)[seen]
-                for positions in np.indices(table.shape, np.int32, sparse=True)
-            )
+            grid: tuple[Array, ...] = np.indices(table.shape, np.int32, sparse=True)
+            rows, columns = (np.broadcast_to(positions, table.shape)[seen] for positions in grid)
             self._assign(
                 Cells(rows, columns, table[seen], table.shape), row_axis, column_axis, True
             )
@@ -176,11 +175,11 @@ class Observations:
         return None if self.cells.roots is None else np.square(self.cells.roots)
 
     @property
-    def row_labels(self) -> "pd.Index[Any] | None":
+    def row_labels(self) -> Labels | None:
         return self.row_axis.labels
 
     @property
-    def column_labels(self) -> "pd.Index[Any] | None":
+    def column_labels(self) -> Labels | None:
         return self.column_axis.labels
 
     @property
@@ -234,8 +233,8 @@ def _as_values(values: Any) -> Array:
     if numbers.dtype.kind in "cmM":
         raise ValueError(f"Values must be real numbers, not {numbers.dtype}.")
     if numbers.dtype == np.float64:
-        return np.require(values if isinstance(values, np.ndarray) else numbers, None, "CWE")
-    return np.require(numbers.to_numpy(dtype=np.float64, na_value=np.nan), None, "CW")
+        return plain(values if isinstance(values, np.ndarray) else numbers)
+    return plain(numbers.to_numpy(dtype=np.float64, na_value=np.nan))
 
 
 def _read_only(array: Array) -> Array:

@@ -1,17 +1,22 @@
 """Labels of rows and columns, and their positions."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 
 from subspan._typing import Array
 
+if TYPE_CHECKING:
+    Labels: TypeAlias = pd.Index[Any]
+else:
+    Labels = pd.Index
+
 MOST_LINES = np.iinfo(np.int32).max - 2
 
 
-def as_labels(labels: Any) -> "pd.Index[Any]":
+def as_labels(labels: Any) -> Labels:
     """Labels exactly as given: a list of numbers and text does not all turn into text."""
     if isinstance(labels, pd.Index):
         return labels
@@ -21,8 +26,11 @@ def as_labels(labels: Any) -> "pd.Index[Any]":
         labels = np.atleast_1d(labels)
         if labels.ndim != 1:
             raise ValueError(f"Ids must be one-dimensional, got an array of shape {labels.shape}.")
-        return pd.Index(labels, copy=False)
-    return pd.Index(list(labels) if pd.api.types.is_list_like(labels) else [labels])
+        return cast(Labels, pd.Index(labels, copy=False))
+    items = list(labels) if pd.api.types.is_list_like(labels) else [labels]
+    # As floats, 64-bit whole numbers would lose digits.
+    mixed = pd.api.types.infer_dtype(items) == "mixed-integer-float"
+    return cast(Labels, pd.Index(items, dtype=object if mixed else None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +39,18 @@ class Axis:
 
     name: str
     size: int
-    labels: "pd.Index[Any] | None" = None
+    labels: Labels | None = None
 
     def __post_init__(self) -> None:
         if self.size > MOST_LINES:
             raise ValueError(f"At most {MOST_LINES:,} {self.name}s fit, got {self.size:,}.")
 
+    def check(self) -> None:
+        if self.labels is not None and len(self.labels) != self.size:
+            raise ValueError(f"the {self.name} labels do not match their number.")
+
     @classmethod
-    def factorise(cls, name: str, ids: "pd.Index[Any]") -> tuple["Axis", Array]:
+    def factorise(cls, name: str, ids: Labels) -> tuple["Axis", Array]:
         """The axis of the distinct ids, sorted, and the ``int32`` position of each id."""
         if isinstance(ids.dtype, np.dtype) and ids.dtype.kind in "iu" and len(ids):
             numbers = ids.to_numpy()
@@ -53,7 +65,7 @@ class Axis:
         if isinstance(ids, pd.CategoricalIndex):
             ids = ids.astype(ids.categories.dtype)
         positions, distinct = ids.factorize(sort=True)
-        return cls(name, len(distinct), distinct), positions.astype(np.int32)
+        return cls(name, len(distinct), as_labels(distinct)), positions.astype(np.int32)
 
     def ids(self, positions: Array | slice = slice(None)) -> Array:
         """The labels at these positions, or the positions themselves."""
@@ -77,8 +89,8 @@ class Axis:
         kinds = [_kind(index) for index in (self.labels, wanted)]
         if set(kinds) == {"text", "numbers"}:
             raise ValueError(
-                f"The {self.name} labels are {kinds[0]}, such as {self.describe(0)}, but {kinds[1]} "
-                f"were given, such as {wanted[:1].tolist()[0]!r}."
+                f"The {self.name} labels are {kinds[0]}, such as {self.describe(0)}, but "
+                f"{kinds[1]} were given, such as {wanted[:1].tolist()[0]!r}."
             )
         labels, places = self.labels, None
         if not labels.is_unique:
@@ -116,7 +128,7 @@ class Axis:
         if given.size != self.size:
             raise ValueError(f"Expected {self.size} {self.name}s as in training, got {given.size}.")
 
-    def _check_positions(self, wanted: "pd.Index[Any]") -> Array:
+    def _check_positions(self, wanted: Labels) -> Array:
         if not pd.api.types.is_integer_dtype(wanted.dtype):
             raise ValueError(
                 f"The {self.name}s have no labels, so give whole-number positions, "
@@ -132,6 +144,6 @@ class Axis:
         return np.asarray(positions.astype(np.int32))
 
 
-def _kind(labels: "pd.Index[Any]") -> str:
+def _kind(labels: Labels) -> str:
     inferred = labels.inferred_type
     return {"string": "text", "integer": "numbers", "floating": "numbers"}.get(inferred, inferred)

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from subspan._typing import Array
-from subspan.observations.labels import Axis, as_labels
+from subspan.observations.labels import Axis, Labels, as_labels
 
 _NUMBER_KINDS = {"empty", "integer", "floating", "mixed-integer-float", "decimal"}
 
@@ -70,7 +70,7 @@ def _is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def _axis(name: str, index: "pd.Index[Any]") -> Axis:
+def _axis(name: str, index: Labels) -> Axis:
     """The index that pandas supplies when there is none counts as no labels."""
     by_position = isinstance(index, pd.RangeIndex) and (index.start, index.step) == (0, 1)
     return Axis(name, len(index), None if by_position else index)

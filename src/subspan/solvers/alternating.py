@@ -20,7 +20,7 @@ _STRONG = 4.0  # The rank grows while even the weakest component is this easy to
 
 
 class Penalty(NamedTuple):
-    """A row with cells of total weight ``n`` pays ``(fixed + n per_cell) ridge_k`` for ``x_k^2``."""
+    """A row whose cells weigh ``n`` pays ``(fixed + n per_cell) ridge_k`` for ``x_k^2``."""
 
     ridge: Array
     fixed: float
@@ -152,7 +152,7 @@ def alternate(
     for side in rows, columns:
         side.widen(min(FIRST_RANK, limit) if rank is None else rank, rng)
     watched = random_cells(rows.cells, columns.cells, _WATCHED_CELLS, rng)
-    before, noise, converged = np.inf, 0.5, False
+    before, noise, converged = np.array(np.inf), 0.5, False
 
     for n_iter in range(1, max_iter + 1):
         report("fitting", n_iter)

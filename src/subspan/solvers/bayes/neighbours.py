@@ -54,7 +54,7 @@ class Neighbourhoods:
         self, model: RowModel, factors: Array, positions: Array | None, threads: Threads
     ) -> Array:
         """The nearest references to each row, by distance between the completed rows."""
-        metric = np.linalg.qr(with_intercept(model.columns), mode="r").T
+        metric = np.transpose(np.linalg.qr(with_intercept(model.columns), mode="r"))
         centre = self.references.mean(axis=0)
         queries, points = (((x - centre) @ metric) for x in (factors, self.references))
         queries = np.column_stack([queries, np.ones(len(queries))]).astype(np.float32)

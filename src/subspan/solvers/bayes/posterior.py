@@ -53,7 +53,7 @@ class RowModel:
         cls, columns: Array, describe: PatternFeatures, coefficients: Array, covariance: Array, *,
         rank: int, noise: Array, doubt: Array, counts: Array, shape: float, weighs_rows: bool,
     ) -> Self:  # fmt: skip
-        """Keep the ``rank`` directions of the factors' covariance that stand out most from noise."""
+        """Keep the ``rank`` directions of the covariance that stand out most from the noise."""
         values, vectors = np.linalg.eigh(covariance)
         spread = (vectors * np.sqrt(np.maximum(values, 0))).T
         loadings = with_intercept(columns) @ spread.T
@@ -71,6 +71,10 @@ class RowModel:
             shape,
             weighs_rows,
         )
+
+    def check(self) -> None:
+        if len(self.loadings) != len(self.columns):
+            raise ValueError("the loadings do not match the columns.")
 
     def regress(
         self, cells: CompressedRows, row_noise: Array, threads: Threads, covariance: bool = False

@@ -1,0 +1,22 @@
+"""The completion estimators by name, for the command line and for model files."""
+
+import os
+
+from subspan._base import CompletionEstimator
+from subspan.completion.als import ALS
+from subspan.completion.imputer import LowRankImputer
+from subspan.storage import open_model
+
+METHODS: dict[str, type[CompletionEstimator]] = {"default": LowRankImputer, "als": ALS}
+
+
+def load(path: str | os.PathLike[str]) -> CompletionEstimator:
+    """Read a model that ``save`` wrote. It answers exactly as the saved one did.
+
+    Nothing in the file is run. A cut-off, foreign or newer file raises ``ValueError``.
+    """
+    classes = {estimator.__name__: estimator for estimator in METHODS.values()}
+    with open_model(path) as file:
+        if (name := file.header["estimator"]) not in classes:
+            raise ValueError(f"it holds a {name}, which needs a newer subspan.")
+        return classes[name]._read(file)
