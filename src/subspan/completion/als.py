@@ -24,9 +24,10 @@ class ALS(CompletionEstimator):
 
         sum_ij w_ij (z_ij - a_i - b_j - u_i.v_j)^2 + alpha (|U|^2 + |V|^2 + |a|^2 + |b|^2)
 
-    over the observed cells. Without ``alpha``, each component and offset gets its own penalty, from
-    variational EM (Lim and Teh, 2007) with every row's Gram matrix taken as a multiple of the
-    average one. A sweep over ``N`` cells at rank ``k`` costs about ``N k^2`` multiply-adds.
+    over the observed cells. Without ``alpha``, each component gets its own penalty and each
+    column its own noise level, from variational EM (Lim and Teh, 2007) with every row's Gram matrix
+    taken as a multiple of the average one. A sweep over ``N`` cells at rank ``k`` costs about
+    ``N k^2`` multiply-adds.
 
     Parameters
     ----------
@@ -70,7 +71,7 @@ class ALS(CompletionEstimator):
         *,
         alpha: float | None = None,
         scale: Scale = "auto",
-        tol: float = 1e-4,
+        tol: float = 5e-4,
         max_iter: int = 300,
         random_state: Any = None,
         n_jobs: int | None = -1,

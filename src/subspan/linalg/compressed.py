@@ -78,13 +78,6 @@ class CompressedRows:
         running = np.concatenate([[0], np.cumsum(np.square(self.roots), dtype=np.float64)])
         return np.diff(running[self.indptr])
 
-    @cached_property
-    def mass_histogram(self) -> tuple[Array, Array]:
-        """Typical masses, about a tenth apart, and the share of the rows at each."""
-        bins = (10 * np.log1p(self.masses)).astype(np.intp)
-        rows = np.bincount(bins)
-        return np.bincount(bins, self.masses) / np.maximum(rows, 1), rows / self.n_rows
-
     def with_values(self, values: Array) -> Self:
         """The same cells holding other values."""
         return replace(self, values=values)

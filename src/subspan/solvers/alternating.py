@@ -15,6 +15,9 @@ from subspan.progress import report
 from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, needs_double, next_rank
 from subspan.solvers.outcome import Outcome
 
+_OVERSHOOT = 0.3  # Stepping this much past each solution saves about a quarter of the sweeps.
+_PRIOR_CELLS = 30  # The common noise level counts for this many cells in each column.
+_MOST_LEVEL = 2.0  # Trusted more, a column takes a component for itself and predicts nothing.
 _WATCHED_CELLS = 2048
 _STRONG = 4.0  # The rank grows while even the weakest component is this easy to detect.
 
@@ -26,14 +29,20 @@ class Penalty(NamedTuple):
     fixed: float
     per_cell: float
 
-    def solve(self, cells: CompressedRows, other: Array, threads: Threads) -> RowSolution:
+    def solve(
+        self, cells: CompressedRows, other: Array, threads: Threads, *,
+        row_weights: Array | None = None, column_weights: Array | None = None,
+    ) -> RowSolution:  # fmt: skip
         """The best factors and offset for each row of ``cells``, given the other side's."""
+        masses = cells.masses if row_weights is None else cells.masses * row_weights
         return solve_rows(
             cells,
             with_intercept(other),
             np.diag(self.ridge),
             shifts=other[:, -1],
-            strengths=self.fixed + self.per_cell * cells.masses,
+            row_weights=row_weights,
+            column_weights=column_weights,
+            strengths=self.fixed + self.per_cell * masses,
             threads=threads,
         )
 
@@ -46,15 +55,18 @@ class RidgeSolution:
     pattern: Pattern
     penalty: Penalty
     noise_variance: float
+    levels: Array  # Each column's noise precision, relative to the others.
     root_unit: float
 
     @property
     def column_noise(self) -> Array:
-        return np.full(self.pattern.n_columns, self.noise_variance)
+        return self.noise_variance / self.levels
 
     def fold_in(self, cells: Cells, threads: Threads) -> Self:
         by_row = _in_units(cells, self.root_unit).by_row()
-        left = self.penalty.solve(by_row, self.factors.right[:-1], threads).means
+        left = self.penalty.solve(
+            by_row, self.factors.right[:-1], threads, column_weights=self.levels
+        ).means
         factors = Factors(np.vstack([left, self.factors.left[-1]]), self.factors.right)
         return replace(self, factors=factors, pattern=by_row.pattern())
 
@@ -71,7 +83,12 @@ class _Side:
     factors: Array
     ridge: Array  # Noise variance over prior variance.
     uncertainty: Array  # Posterior variance, averaged over the cells.
+    levels: Array  # Relative noise precisions, with mean 1 over the cells.
     freedom: float = 0.0
+
+    @property
+    def masses(self) -> Array:
+        return np.asarray(self.cells.masses * self.levels)
 
     def widen(self, rank: int, rng: np.random.Generator) -> None:
         n, extra = self.cells.n_rows, rank + 1 - self.ridge.size
@@ -94,8 +111,8 @@ class _Side:
 
         Each row's Gram matrix is taken to be its mass times the average diagonal one.
         """
-        masses, shares = self.cells.mass_histogram
-        weights = other.cells.masses.astype(other.factors.dtype)
+        masses, shares = _histogram(self.masses)
+        weights = other.masses.astype(other.factors.dtype)
         gram = weights @ np.square(other.factors) / max(weights.sum(), 1)
         gram[-1] = 1
         prior = np.outer(penalty.fixed + penalty.per_cell * masses, penalty.ridge)
@@ -103,6 +120,23 @@ class _Side:
         per_row, per_mass = shares @ variances, (shares * masses) @ variances
         self.freedom = self.cells.n_rows * float(per_mass @ gram)
         return per_row, per_mass / max(shares @ masses, LEAST_NOISE)
+
+    def learn_levels(self, misfits: Array, other: "_Side", noise: float) -> None:
+        """An EM step for each line's noise, shrunk toward the common level."""
+        blur = np.square(self.factors[:, :-1]) @ other.uncertainty[:-1] + other.uncertainty[-1]
+        energies = misfits / self.levels + self.cells.masses * blur
+        freedom = np.maximum(self.cells.counts - self.freedom / self.cells.n_rows, 0)
+        common = energies.sum() / max(freedom.sum(), 1) + LEAST_NOISE
+        levels = (_PRIOR_CELLS + freedom) / (_PRIOR_CELLS + energies / common)
+        levels = np.minimum(levels, _MOST_LEVEL)
+        self.levels = levels / np.average(levels, weights=self.cells.masses + LEAST_NOISE)
+
+
+def _histogram(masses: Array) -> tuple[Array, Array]:
+    """Typical masses, about a tenth apart, and the share of the rows at each."""
+    bins = (10 * np.log1p(masses)).astype(np.intp)
+    rows = np.bincount(bins)
+    return np.bincount(bins, masses) / np.maximum(rows, 1), rows / masses.size
 
 
 def _rebalance(rows: _Side, columns: _Side) -> None:
@@ -146,7 +180,13 @@ def alternate(
     cells = _in_units(cells, root_unit)
     limit = min(cells.shape) - 1 if rank is None else rank
     rows, columns = (
-        _Side(side, np.zeros((side.n_rows, 1), np.float32), np.full(1, 3.0), np.zeros(1))
+        _Side(
+            side,
+            np.zeros((side.n_rows, 1), np.float32),
+            np.full(1, 3.0),
+            np.zeros(1),
+            np.ones(side.n_rows),
+        )
         for side in cells.both_ways(np.float32, threads)
     )
     for side in rows, columns:
@@ -163,8 +203,15 @@ def alternate(
                 penalty = side.learnt_penalty(other)
             else:
                 penalty = Penalty(np.full(side.ridge.size, alpha), 1, 0)
-            solution = penalty.solve(side.cells, other.factors, threads)
-            side.factors = solution.means
+            solution = penalty.solve(
+                side.cells,
+                other.factors,
+                threads,
+                row_weights=side.levels,
+                column_weights=other.levels,
+            )
+            overshoot = _OVERSHOOT if n_iter > 1 else 0
+            side.factors = solution.means + overshoot * (solution.means - side.factors)
             per_row, per_cell = side.posterior_variances(penalty, other)
             if n_iter > 1 or side is rows:
                 spare = max(len(cells) - side.freedom - other.freedom, len(cells) / 20, 1)
@@ -173,6 +220,8 @@ def alternate(
             if n_iter > 1:
                 squares = np.einsum("ij,ij->j", side.factors, side.factors) / len(side.factors)
                 side.ridge = noise / (squares + noise * per_row)
+            if side is columns and alpha is None and n_iter > 2:
+                side.learn_levels(solution.misfits, other, noise)
 
         factors = Factors(rows.factors, columns.factors)
         entries = factors.at(*watched)
@@ -192,11 +241,11 @@ def alternate(
         elif change < tol:
             converged = True
             break
-    factors = Factors(with_average(rows.factors), with_average(columns.factors))
-    fitted = RidgeSolution(factors, rows.cells.pattern(), penalty, noise, root_unit)
+    factors = Factors(with_average(solution.means), with_average(columns.factors))
+    fitted = RidgeSolution(factors, rows.cells.pattern(), penalty, noise, columns.levels, root_unit)
     return Outcome(fitted, int(np.sum(_strengths(rows, columns) > noise)), n_iter, converged)
 
 
 def _strengths(rows: _Side, columns: _Side) -> Array:
-    masses = rows.cells.masses, columns.cells.masses
+    masses = rows.masses, columns.masses
     return Factors(rows.factors, columns.factors).strengths(*masses, masses[0].sum())

@@ -13,7 +13,7 @@ from subspan.linalg.factors import Factors
 from subspan.linalg.ridge import solve_rows, with_intercept
 from subspan.linalg.threads import Threads
 from subspan.solvers.bayes.pattern import PatternFeatures, pattern_features
-from subspan.solvers.bayes.priors import FactorPrior, LevelPrior, quick_normals
+from subspan.solvers.bayes.priors import FactorPrior, LevelPrior, firmness, quick_normals
 from subspan.solvers.limits import LEAST_NOISE, needs_double
 
 _REFLECTION = 0.8
@@ -51,7 +51,7 @@ class Chain:
     def __init__(self, cells: Cells, rng: np.random.Generator, threads: Threads) -> None:
         self.rng, self.threads, self.cells = rng, threads, cells
         self.precision = 2.0
-        self.overrelaxed = False
+        self.overrelaxed = self.sharp = False
         self._age = 0
         by_row, by_column = cells.both_ways(np.float32, threads)
         describers = pattern_features(by_row, by_column, rng)
@@ -140,11 +140,22 @@ class Chain:
         n, m = self.cells.shape
         return (self.columns, self.rows) if n >= m else (self.rows, self.columns)
 
+    def _spare_scale(self, side: Side) -> float:
+        """How large the prior keeps the components that the cells do not call for.
+
+        Real spectra fade gradually, so by default these stand a little above the noise. If the
+        matrix is ``sharp``, of an exact rank, they stay at the limit of detection.
+        """
+        scale = 40.0
+        if self.sharp:
+            limit = np.sqrt(np.prod(self.cells.shape, dtype=float)) / len(self.cells)
+            scale = min(scale, (2 + firmness(len(side.factors))) * np.sqrt(limit))
+        return float(min(2, scale / np.sqrt(self.precision)))
+
     def _draw(self, side: Side, other: Side) -> None:
         rng, settled = self.rng, self._age > _PLAIN_SWEEPS
         reflection = _REFLECTION if settled and self.overrelaxed else 0.0
-        # The prior keeps unused components alive, at a size that never stands out from the noise.
-        scale = min(2, 40 / np.sqrt(self.precision))
+        scale = self._spare_scale(side)
         prior = side.prior.draw(side.features, side.gram, side.factors, scale, reflection, rng)
         pull = (prior.coefficients @ prior.precision).astype(side.features.dtype)
         solution = solve_rows(

@@ -27,6 +27,14 @@ def quick_normals(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     return _normal_quantiles().take(bits, mode="wrap").reshape(shape)
 
 
+def firmness(n_rows: int) -> float:
+    """The Wishart prior's extra freedom.
+
+    Sparse data cannot tell weak components from noise, so the prior has to keep them weak.
+    """
+    return min(30, n_rows / 20)
+
+
 def _cholesky_and_inverse(matrix: Array) -> tuple[Array, Array]:
     lower = np.linalg.cholesky(matrix)
     return lower, lapack.dtrtri(lower, lower=True)[0]
@@ -70,10 +78,9 @@ class FactorPrior:
         scatter = residuals.T @ residuals + old.T @ shrunk
         # The relative part outweighs rounding, so the matrix stays positive definite.
         scatter.flat[:: d + 1] += scale + d * np.finfo(factors.dtype).eps * scatter.diagonal()
-        # Sparse data cannot tell weak components from noise, so the prior has to keep them weak.
-        firmness = min(30, n / 20)
         bartlett = np.tril(rng.standard_normal((d, d)))
-        bartlett.flat[:: d + 1] = np.sqrt(rng.chisquare(n + len(old) + d + firmness - np.arange(d)))
+        freedom = n + len(old) + d + firmness(n)
+        bartlett.flat[:: d + 1] = np.sqrt(rng.chisquare(freedom - np.arange(d)))
         lower, inverse = _cholesky_and_inverse(scatter)
         root = inverse.T @ bartlett
         inverse_root = lapack.dtrtri(bartlett, lower=True)[0] @ lower.T

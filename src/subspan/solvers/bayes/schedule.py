@@ -1,7 +1,8 @@
 """A fit of the default model from start to end.
 
 1. Some cells, the probe, are held out.
-2. The chain settles on the rest, and its rank grows while the components are in use.
+2. The chain settles on the rest. Its rank grows while the components are in use, unless their
+   strengths end in a cliff.
 3. Optional parts of the model are tried, and kept if the probe supports them.
 4. The probe calibrates the intervals and gives the expected error.
 5. The probe goes back in, and draws are averaged until more would gain little.
@@ -32,6 +33,7 @@ _ROUND = 4  # Sweeps between decisions.
 _TRIAL_ROUNDS = 3
 _WATCHED_CELLS = 4096
 _IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
+_SHEER = 12.0  # A drop in strength by this factor, to below it, marks an exact rank.
 _ALIKE = 50.0  # Rows whose noise levels have a larger shape differ by under 15%.
 
 
@@ -86,7 +88,7 @@ def fit_posterior(
         _take_in(chain, cells, budget)
 
     error = float(np.mean(np.square(residuals))) if len(probe) else 1 / chain.precision
-    average, precise = _average(chain, tol * max(error, LEAST_NOISE), budget)
+    average, precise = _average(chain, tol, max(error, LEAST_NOISE), budget)
     posterior, neighbourhoods = average.posterior(), None
     counts = chain.rows.cells.counts, chain.columns.cells.counts
     found = np.count_nonzero(posterior.factors.strengths(*counts, len(cells)) > error)
@@ -128,16 +130,24 @@ def _settle(chain: Chain, rank: int | None, budget: _Budget) -> bool:
     while budget.used + _ROUND <= stop:
         for _ in range(_ROUND):
             budget.sweep(chain, "finding the rank")
-        level = chain.log_noise
-        wider = next_rank(chain.rank, limit) if rank is None else 0
+        level, strengths = chain.log_noise, chain.strengths()
+        wider = next_rank(chain.rank, limit) if rank is None and not chain.sharp else 0
         chain.overrelaxed = bool(abs(last - level) < 0.3 + wobble)
-        if np.isfinite(last) and wider > chain.rank and np.median(chain.strengths()) > _IN_USE:
+        if np.isfinite(last) and chain.sharp != _ends_in_cliff(strengths):
+            chain.sharp, level = not chain.sharp, np.inf
+        elif np.isfinite(last) and wider > chain.rank and np.median(strengths) > _IN_USE:
             chain.widen(wider)
             level = np.inf
         elif abs(last - level) < wobble:
             return True
         last = level
     return False
+
+
+def _ends_in_cliff(strengths: Array) -> bool:
+    """Whether the strengths drop sheer to the noise, with a few components left to show it."""
+    above, below = strengths[:-4], np.maximum(strengths[1:-3], 1)
+    return bool(((above > _SHEER * below) & (below < _SHEER)).any())
 
 
 def _take_in(chain: Chain, cells: Cells, budget: _Budget) -> None:
@@ -179,11 +189,12 @@ def _choose_row_weights(chain: Chain, probe: Cells, budget: _Budget) -> _Trial:
     return weighed if advantage(weighed.residuals, equal.residuals) > 0.5 else equal
 
 
-def _average(chain: Chain, least_gain: float, budget: _Budget) -> tuple[Average, bool]:
+def _average(chain: Chain, tol: float, error: float, budget: _Budget) -> tuple[Average, bool]:
     """Average draws until one more would cut the root mean squared error by too little.
 
     After ``t`` draws the mean's own variance is about ``c / t``, measured here from the means of
     four consecutive stretches at cells that are gaps. One more draw removes ``c / t^2`` of it.
+    The squared ``error`` cannot be less than the variance of single draws.
     """
     watched = _watched_gaps(chain)
     average, sums = Average(chain), [np.zeros(watched[0].size)]
@@ -196,6 +207,7 @@ def _average(chain: Chain, least_gain: float, budget: _Budget) -> tuple[Average,
         if t >= 4 * _ROUND and t % 4 == 0:
             stretches = np.diff(sums[:: t // 4], axis=0) / (t // 4)
             c = t * float(stretches.var(axis=0, ddof=1).mean()) / 4
+            least_gain = tol * max(error, float(np.diff(sums, axis=0).var(axis=0).mean()))
             expected = min(int(np.sqrt(c / (2 * least_gain))), t + budget.limit - budget.used)
             if t >= expected and budget.used < budget.limit:
                 return average, True
