@@ -63,7 +63,11 @@ class Axis:
                     return cls(name, size, labels), numbers.astype(np.int32)
                 return cls(name, len(labels), labels), (present.cumsum(dtype=np.int32) - 1)[numbers]
         if isinstance(ids, pd.CategoricalIndex):
-            ids = ids.astype(ids.categories.dtype)
+            # Only the categories in use are hashed and sorted, not every id.
+            used = np.zeros(len(ids.categories), bool)
+            used[ids.codes] = True
+            axis, places = cls.factorise(name, ids.categories[used])
+            return axis, places[used.cumsum() - 1][ids.codes]
         positions, distinct = ids.factorize(sort=True)
         return cls(name, len(distinct), as_labels(distinct)), positions.astype(np.int32)
 
