@@ -1,0 +1,47 @@
+"""The ``subspan`` command.
+
+Commands import the numerical libraries when they run, so that the help appears at once.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from subspan import __version__
+from subspan.cli.completing import complete
+from subspan.cli.models import fit, predict, recommend
+from subspan.cli.running import command
+from subspan.cli.scoring import demo, evaluate
+
+__all__ = ["app", "main"]
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _function in demo, complete, evaluate, fit, predict, recommend:
+    app.command(short_help=str(_function.__doc__).splitlines()[0])(command(_function))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"subspan {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _subspan(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Fill the gaps in a table or ratings file, with no tuning."""
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    """Run the command line, and exit with its status."""
+    app(args, prog_name="subspan")

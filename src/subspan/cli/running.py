@@ -1,0 +1,92 @@
+"""What happens around every command: shared options, progress, warnings, and ways to fail."""
+
+import dataclasses
+import inspect
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from subspan.cli.options import Running
+from subspan.cli.terminal import printable
+
+_BAD_INPUT, _FAILURE = 2, 1
+_BAD_PATHS = FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """A Typer command from a function, with an option for each field of its dataclass parameters.
+
+    One of those, named ``running``, says how the command runs.
+    """
+    parameters = inspect.signature(function).parameters
+    groups = {
+        name: parameter.annotation
+        for name, parameter in parameters.items()
+        if isinstance(parameter.annotation, type) and dataclasses.is_dataclass(parameter.annotation)
+    }
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        with _without_tracebacks(), _cleaning_up_if_ended(), _applied(given["running"]):
+            function(**given)
+
+    flat = [parameter for name, parameter in parameters.items() if name not in groups]
+    flat += [field for group in fields.values() for field in group.values()]
+    run.__name__, run.__doc__ = function.__name__, function.__doc__
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    return run
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        message = f"{error.filename or 'standard output'}: {error.strerror or error}."
+        raise _failure(message, _BAD_INPUT if isinstance(error, _BAD_PATHS) else _FAILURE) from None
+    except (ValueError, IndexError, MemoryError) as error:
+        raise _failure(str(error) or "There is not enough memory.", _BAD_INPUT) from None
+
+
+def _failure(message: str, status: int) -> typer.Exit:
+    typer.echo(f"Error: {printable(message)}", err=True)
+    return typer.Exit(status)
+
+
+@contextmanager
+def _cleaning_up_if_ended() -> Iterator[None]:
+    """By default, ``kill`` would leave a temporary file behind."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _applied(running: Running) -> Iterator[None]:
+    """Limit the threads that read files, and show each warning as a plain line."""
+    if running.threads and "polars" not in sys.modules:
+        os.environ["POLARS_MAX_THREADS"] = str(running.threads)
+    from subspan import EmptyColumnWarning
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        typer.echo(f"Warning: {printable(str(message))}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.simplefilter("ignore", EmptyColumnWarning)  # The summary names those columns.
+        warnings.showwarning = show
+        yield

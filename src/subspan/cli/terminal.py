@@ -1,0 +1,96 @@
+"""Text for people: progress, notes and aligned tables. Users' text is never read as markup."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import typer
+
+_COMPILING = "Compiling for this processor. That happens once, and takes up to half a minute."
+
+
+@contextmanager
+def showing_progress(quiet: bool) -> Iterator[None]:
+    """A bar on standard error if that is a terminal, and in any case a word about compiling."""
+    if quiet:
+        yield
+        return
+    from subspan import progress
+
+    with ExitStack() as stack:
+        bar = stack.enter_context(_bar()) if sys.stderr.isatty() else None
+
+        def listener(stage: str, done: int, total: int | None) -> None:
+            if stage == progress.COMPILING:
+                print(_COMPILING, file=sys.stderr, flush=True)
+            elif bar is not None:
+                if bar.tasks[0].description != stage:
+                    bar.remove_task(bar.task_ids[0])
+                    bar.add_task(stage, total=total)
+                bar.update(bar.task_ids[0], completed=done, total=total)
+
+        stack.enter_context(progress.listen(listener))
+        yield
+
+
+def _bar() -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar.add_task("reading", total=None)
+    return bar
+
+
+def tell(lines: Iterable[str], quiet: bool) -> None:
+    """Write a summary on standard error."""
+    if not quiet:
+        for line in lines:
+            typer.echo(printable(line), err=True)
+
+
+def print_json(content: Any) -> None:
+    """Write strict JSON on standard output: null stands for NaN and infinity."""
+    finite = json.loads(json.dumps(content, default=str), parse_constant=lambda _: None)
+    typer.echo(json.dumps(finite, indent=2))
+
+
+def printable(text: str) -> str:
+    r"""Text with its control characters spelled out, so that it cannot steer the terminal.
+
+    >>> print(printable("\x1b[2Jozone"))
+    \x1b[2Jozone
+    """
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
+    """The lines of a table whose first ``left`` columns are text and whose others are numbers."""
+    from rich.cells import cell_len
+
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        padded = (row[j] + pad if j < left else pad + row[j] for j, pad in enumerate(pads))
+        yield "  ".join(padded).rstrip()
+
+
+def figure(value: float, form: str = "#.4g") -> str:
+    """A number for a table, or nothing if there is none."""
+    return "" if math.isnan(value) else format(value, form).removesuffix(".")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as ``1 gap`` or ``1,200 gaps``."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[Any], most: int = 8) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more

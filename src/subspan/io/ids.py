@@ -1,0 +1,84 @@
+"""Ids in a file, and the labels that they stand for."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from subspan._typing import Array
+from subspan.io.grid import as_text
+from subspan.observations.labels import Labels, as_labels
+
+
+@dataclass(frozen=True)
+class Ids:
+    """The row or the column of each cell: distinct labels, and an array of positions in them."""
+
+    labels: Labels
+    codes: Array
+
+    @classmethod
+    def of(cls, columns: pl.DataFrame) -> list[Self]:
+        """The ids in each column, as a column vector. An empty cell gets the code -1."""
+        spelled = pl.DataFrame([_spell(column) for column in columns])
+        return [cls._of(column) for column in spelled.cast(pl.Categorical)]
+
+    @classmethod
+    def _of(cls, column: pl.Series) -> Self:
+        # All the work on text is done on the distinct ids, which are few.
+        distinct = column.drop_nulls().unique()
+        texts = distinct.cast(pl.String).str.strip_chars().replace("", None)
+        labels = _as_integers(texts.drop_nulls().unique())
+        places = _as_integers(texts).rank("dense").fill_null(0).cast(pl.Int32) - 1
+        keys = distinct.to_physical().to_numpy()
+        lookup = np.full(int(keys.max(initial=0)) + 2, -1, np.int32)
+        lookup[keys] = places.to_numpy()
+        codes = lookup[column.to_physical().fill_null(lookup.size - 1).to_numpy()]
+        return cls(pd.Index(labels.sort().to_numpy()), codes[:, None])
+
+    def at(self, shape: tuple[int, ...], cells: Any = ...) -> "pd.Categorical[Any]":
+        """The labels of some cells of an array of this shape, by default of all, row by row."""
+        codes = np.broadcast_to(self.codes, shape)[cells].ravel()
+        return pd.Categorical.from_codes(codes, self.labels, validate=False)
+
+    def matched(self, known: Iterable[Any]) -> Self:
+        """The same ids as the ``known`` labels that are written like them."""
+        return type(self)(_match(self.labels, known), self.codes)
+
+
+def match_ids(ids: Sequence[str], labels: Iterable[Any]) -> Labels:
+    """Ids that were typed as text, as the labels of a model, which may be numbers or dates.
+
+    >>> match_ids(["7", "12"], labels=[7, 8]).tolist(), match_ids(["7"], ["007", "7"]).tolist()
+    ([7, 12], ['7'])
+    """
+    texts = pl.Series(ids, dtype=pl.String).str.strip_chars()
+    return _match(pd.Index(_as_integers(texts).to_numpy()), labels)
+
+
+def _match(given: Labels, labels: Iterable[Any]) -> Labels:
+    known = as_labels(labels)
+    if known.dtype.kind == given.dtype.kind == "i":
+        return given
+    spellings = known.astype(str)
+    if known.dtype.kind == "f":
+        spellings = spellings.str.removesuffix(".0")
+    by_spelling = dict(zip(spellings.tolist(), known.tolist(), strict=True))
+    unknown = given if known.dtype.kind in "iuf" else given.astype(str)
+    return as_labels([by_spelling.get(str(each), each) for each in unknown.tolist()])
+
+
+def _spell(column: pl.Series) -> pl.Series:
+    """A whole number that is stored as a float is the same id as the integer."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return as_text(column)
+
+
+def _as_integers(texts: pl.Series) -> pl.Series:
+    """Integers if that loses nothing, so that ``007`` never becomes ``7``."""
+    integers = texts.cast(pl.Int64, strict=False)
+    return integers if integers.cast(pl.String).eq_missing(texts).all() else texts

@@ -1,0 +1,140 @@
+"""Numbers as people write them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from subspan._typing import Array
+from subspan.io.grid import Grid, as_text
+from subspan.io.options import Options
+
+_GAPS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "none", r"\n"]
+_GAPS += ["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"]
+_MOST_DECIMALS = 12
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Some cells read as numbers.
+
+    Attributes
+    ----------
+    values : (n, m) array
+        NaN for a gap, and for text.
+    is_text : (n, m) bool array
+        The cells that hold neither a number nor a gap.
+    in_doubt : (n, m) bool array
+        The cells such as ``1,234`` whose value depends on a decimal mark that nothing reveals.
+    decimal_comma : (m,) bool array
+    """
+
+    values: Array
+    is_text: Array
+    in_doubt: Array
+    decimal_comma: Array
+
+
+def read_numbers(grid: Grid, lines: Array, columns: Sequence[int], options: Options) -> Numbers:
+    """Read cells with the decimal mark of their column, or else that of the other columns."""
+    cells, shape = grid.take(lines, columns), (len(columns), lines.size)
+    text = pl.concat([_written(column) for column in cells])
+    gaps, codes = _declared_gaps(options.missing)
+
+    plain = text.cast(pl.Float64, strict=False)
+    with_point: Array = plain.to_numpy(writable=True)
+    is_text: Array = np.zeros(len(text), bool)
+    odd = (plain.is_null() & text.is_not_null()).arg_true().to_numpy()
+    odd_text = _tidy(text[odd])
+    with_point[odd] = _parse(odd_text, ".")
+    is_text[odd] = ~odd_text.str.to_lowercase().is_in(gaps).to_numpy()
+
+    with_comma = with_point
+    if options.decimal == "," or grid.favours_comma or odd_text.str.contains(",").any():
+        marked = text.str.contains_any([".", ","]).arg_true().to_numpy()
+        with_comma = with_point.copy()
+        with_comma[marked] = _parse(_tidy(text[marked]), ",")
+    with_point, with_comma, is_text = (
+        a.reshape(shape).T for a in (with_point, with_comma, is_text)
+    )
+    if (stored := grid.stored_numbers(lines, columns)) is not None:
+        for reading in with_point, with_comma:
+            np.copyto(reading, stored, where=~np.isnan(stored))
+
+    comma, in_doubt = _choose_marks(with_point, with_comma, options.decimal, grid.favours_comma)
+    values = np.where(comma, with_comma, with_point) if comma.any() else with_point
+    is_text = np.isnan(values) & (is_text | (comma & ~np.isnan(with_point)))
+    for code in codes:
+        # In single precision, a code such as -999.9 is stored a little off.
+        values[(values == code) | (values == float(np.float32(code)))] = np.nan
+    return Numbers(values, is_text, in_doubt, comma)
+
+
+def _written(column: pl.Series) -> pl.Series:
+    """A column as text, unless it is stored as numbers."""
+    if column.dtype.is_numeric():
+        return column.clear().cast(pl.String).extend_constant(None, len(column))
+    return as_text(column)
+
+
+def _declared_gaps(missing: Sequence[str | float]) -> tuple[list[str], Array]:
+    """The texts and the numbers that stand for a gap."""
+    texts = _tidy(pl.Series([str(each) for each in missing], dtype=pl.String))
+    codes = np.where(np.isnan(point := _parse(texts, ".")), _parse(texts, ","), point)
+    return _GAPS + texts.str.to_lowercase().to_list(), codes[~np.isnan(codes)]
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    """Full-width digits, no-break spaces and the typographic minus become their plain forms."""
+    return text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-").str.strip_chars()
+
+
+def _parse(text: pl.Series, decimal: str) -> Array:
+    """NaN for what is no number with this decimal mark. Thousands may be grouped."""
+    other = "," if decimal == "." else "."
+    group = f"[{other} '\N{RIGHT SINGLE QUOTATION MARK}]"
+    grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d*)?$")
+    text = text.str.replace_all(group, "").zip_with(grouped, text)
+    swapped = text if decimal == "." else text.str.replace_many([",", "."], [".", ","])
+    return swapped.cast(pl.Float64, strict=False).to_numpy()
+
+
+def _choose_marks(
+    with_point: Array, with_comma: Array, given: str | None, favours_comma: bool
+) -> tuple[Array, Array]:
+    """Which columns have a decimal comma, and the cells for which that stays open."""
+    no_doubt = np.zeros(with_point.shape, bool)
+    if given or np.shares_memory(with_point, with_comma):
+        return np.full(with_point.shape[1], given == ","), no_doubt
+    votes = np.isnan(with_point).sum(axis=0) - np.isnan(with_comma).sum(axis=0)
+    comma = np.where(votes != 0, votes, votes.sum()) > 0
+    if votes.sum():
+        return comma, no_doubt
+    in_doubt = np.abs(with_point) > np.abs(with_comma)
+    if favours_comma:
+        # Here 1.234 may be a thousand, which matters if plain whole numbers stand beside it.
+        beside_plain = ((with_point == with_comma) & (with_point != 0)).any(axis=0)
+        in_doubt |= (np.abs(with_point) < np.abs(with_comma)) & beside_plain
+    return comma, in_doubt & (votes == 0)
+
+
+def round_like(estimates: Array, observed: Array) -> Array:
+    """Estimates with a column's own decimals, or enough for three digits of its spread."""
+    sample = observed[~np.isnan(observed)][:1000]
+    places = next((d for d in range(_MOST_DECIMALS) if (sample.round(d) == sample).all()), None)
+    if places is None or not sample.size:
+        return estimates
+    if spread := np.subtract(*np.percentile(sample, [75, 25])) or sample.std():
+        places = max(places, 2 - int(np.floor(np.log10(spread))))
+    return np.asarray(estimates.round(places) + 0.0)  # Adding zero turns -0 into 0.
+
+
+def format_number(value: float, decimal_comma: bool) -> str:
+    """The shortest text that gives the value back.
+
+    >>> format_number(12.5, decimal_comma=True), format_number(7.0, decimal_comma=False)
+    ('12,5', '7')
+    """
+    text = repr(value).removesuffix(".0")
+    return text.replace(".", ",") if decimal_comma else text

@@ -1,0 +1,157 @@
+"""What each column is for."""
+
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+
+import numpy as np
+import polars as pl
+
+from subspan._typing import Array
+from subspan.io.grid import as_text
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+TIME = (
+    r"(?i)^\s*(\d{1,4}[-/]\d\d?[-/]\d+|\d\d?\.\d\d?\.\d\d+|\d{4}\.\d\d?\.\d|\d{4}-\d\d$|\d\d?:\d\d"
+    rf"|(\d\d?[ -])?{_MONTH}[ -]\d)"
+)
+ZERO_PADDED = r"^\s*0\d+\s*$"
+_DECORATED_NUMBER = r"^\s*[<>≤≥$€£(]*\s*-?\d[\d,]*(\.\d+)?\s*[-%€)]?\s*$"
+
+_ROW_WORDS = {"user", "row", "customer", "person", "respondent", "participant", "subject"}
+_COLUMN_WORDS = {"item", "col", "column", "movie", "film", "product", "book", "song", "joke"}
+_VALUE_WORDS = {"rating", "ratings", "score", "stars", "value"}
+_THING_WORDS = {"patient", "sample", "sensor", "site", "station", "record", "case", "unnamed"}
+_KEY_WORDS = {"id", "uid", "iid", "uuid", "idx", "key", "zip", "zipcode", "postcode", "isbn"}
+_COUNTER_WORDS = {"index", "number", "no", "nr", "code", "name"}
+_TIME_WORDS = {"time", "date", "datetime", "timestamp", "year", "month", "day", "hour", "minute"}
+
+
+class Role(StrEnum):
+    """Only measurements, or the values of a list, are modelled. The rest is carried through."""
+
+    MEASUREMENT = "measurement"
+    ID = "id"
+    TIME = "time"
+    TEXT = "text"
+    KEPT = "kept"
+    BLANK = "blank"
+    ROW = "row id"
+    COLUMN = "column id"
+    VALUE = "value"
+
+
+def find_role(name: str, cells: pl.Series, values: Array, is_text: Array) -> Role:
+    """The role of a table's column, from its name, its cells, and those read as numbers."""
+    numbers, words = values[~np.isnan(values)], _words(name)
+    if is_text.any():
+        texts = as_text(cells.filter(is_text))
+        sample = texts.head(1000)
+        if _share(sample, TIME) > 0.9 and numbers.size < len(texts):
+            return Role.TIME
+        if names_an_id(name):
+            return Role.ID
+        # A few remarks among numbers, or many of the same, do not make a column text.
+        remarks = sample.n_unique() <= 2 < np.unique(numbers).size
+        if numbers.size >= len(texts) or remarks or _share(sample, _DECORATED_NUMBER) > 0.5:
+            return Role.MEASUREMENT
+        return Role.TEXT
+    if not numbers.size:
+        return Role.MEASUREMENT if name else Role.BLANK
+
+    complete, whole = numbers.size == values.size, is_whole(numbers)
+    if complete and words and (set(words) <= _TIME_WORDS or words[-1] in ("timestamp", "date")):
+        return Role.TIME
+    if whole and (_names_a_key(name) or (complete and names_an_id(name))):
+        return Role.ID
+    if whole and complete and _share(as_text(cells.head(1000)), ZERO_PADDED) > 0:
+        return Role.ID
+    return Role.MEASUREMENT
+
+
+def numbers_the_lines(values: Array, is_unnamed: bool, n_others: int) -> bool:
+    """Whether a first column is an index. In a small table, 1, 2, 3 may well be a measurement."""
+    if not is_whole(values):
+        return False
+    if is_unnamed:
+        return np.unique(values).size == values.size
+    return values.size >= 20 and n_others >= 3 and bool((np.diff(values) == 1).all())
+
+
+def find_list_columns(names: Sequence[str], count: int) -> list[int]:
+    """The columns of the row id, column id and value: by telling names, and the rest in order."""
+    free = list(range(len(names)))
+    if any(names) and len(names) > count and _words(names[0]) in ([], ["id"], ["unnamed"]):
+        named_ids = sum(map(names_an_id, names[1:]))
+        free = free[1:] if named_ids > 1 or not names[0] else free
+    chosen: list[int | None] = []
+    for vocabulary in (_ROW_WORDS, _COLUMN_WORDS, _VALUE_WORDS)[:count]:
+        fitting = [j for j in free if vocabulary & set(_words(names[j])) and _is_plain(names[j])]
+        chosen.append(fitting[0] if fitting else None)
+        free = [j for j in free if j != chosen[-1]]
+    return [free.pop(0) if j is None else j for j in chosen]
+
+
+def looks_like_a_list(names: Sequence[str], roles: Sequence[Role], cells: pl.DataFrame) -> bool:
+    """Whether a supposed table has a pair of recurring ids and one value on each line."""
+    used = [j for j, role in enumerate(roles) if role != Role.BLANK]
+    if not 3 <= len(used) <= 6:
+        return False
+    *ids, value = (used[k] for k in find_list_columns([names[j] for j in used], 3))
+    pairs = pl.DataFrame([as_text(cells[:, j]).str.strip_chars() for j in ids])
+    others = sum(roles[j] == Role.MEASUREMENT for j in used if j not in (*ids, value))
+    if (
+        roles[value] != Role.MEASUREMENT
+        or others > (not any(names))
+        or any(pairs.null_count().row(0))
+    ):
+        return False
+    if all(names_an_id(names[j]) for j in ids):
+        return True
+    if any(
+        roles[j] == Role.MEASUREMENT and _share(p, r"^-?\d+$") < 1
+        for j, p in zip(ids, pairs, strict=True)
+    ):
+        return False
+    is_measured = any(names) and all(roles[j] == Role.MEASUREMENT for j in ids)
+    if is_measured and not _VALUE_WORDS & set(_words(names[value])):
+        return False
+    recur = all(side.n_unique() < pairs.height for side in pairs)
+    return recur and pairs.n_unique() >= 0.95 * pairs.height
+
+
+def names_an_id(name: str) -> bool:
+    """Whether a column's name is that of an id.
+
+    >>> [name for name in ("movieId", "Station no", "NO", "UV index") if names_an_id(name)]
+    ['movieId', 'Station no']
+    """
+    words = _words(name)
+    is_thing = bool(words) and words[0] in _ROW_WORDS | _COLUMN_WORDS | _THING_WORDS
+    return _names_a_key(name) or (is_thing and _is_plain(name))
+
+
+def is_whole(numbers: Array) -> bool:
+    """Whether all are whole numbers. NaN is not one."""
+    return bool((numbers == np.round(numbers)).all())
+
+
+def _names_a_key(name: str) -> bool:
+    words = _words(name)
+    is_index = name.lower() in ("index", "#", "no.", "__index_level_0__", "unnamed: 0")
+    return is_index or bool(words and (words[-1] in _KEY_WORDS or words[0] == "id"))
+
+
+def _is_plain(name: str) -> bool:
+    """One word, alone or as an id: ``item`` and ``item_no``, not ``item1`` or ``item_price``."""
+    words = _words(name)
+    return set(words[1:]) <= _KEY_WORDS | _COUNTER_WORDS
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", " ", name).lower()
+    return re.findall(r"[^\W_]+", re.sub(r"^(user|item|movie|product)id$", r"\1 id", spaced))
+
+
+def _share(texts: pl.Series, pattern: str) -> float:
+    return float(texts.str.contains(pattern).sum()) / len(texts)

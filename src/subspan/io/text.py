@@ -1,0 +1,177 @@
+"""Delimited text: CSV and its relatives."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice, tee
+from typing import NamedTuple
+
+import charset_normalizer
+import polars as pl
+
+from subspan.io.grid import Grid, text_frame
+
+# Other single-byte text passes through these two unharmed; a free guess garbles tables of digits.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_SAMPLE_LINES = 100
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
+_STAND_IN = "\x1f"  # Parsers take one character, so this replaces a longer separator.
+
+
+class Dialect(NamedTuple):
+    """What separates fields. If they are ``padded``, the spaces before each are skipped."""
+
+    separator: str
+    padded: bool = False
+
+    @property
+    def delimiter(self) -> str:
+        return self.separator if len(self.separator.encode()) == 1 else _STAND_IN
+
+    def records(self, lines: Iterable[str], strict: bool = True) -> Iterator[tuple[list[str], int]]:
+        """The fields of each record, and the number of its last line."""
+        reader = csv.reader(
+            (line.replace(self.separator, self.delimiter) for line in lines),
+            delimiter=self.delimiter,
+            skipinitialspace=self.padded,
+            strict=strict,
+        )
+        end = 0
+        try:
+            for fields in reader:
+                if self == _SPACES and fields[-1:] == [""]:
+                    fields.pop()
+                yield fields, (end := reader.line_num)
+        except csv.Error as error:
+            raise ValueError(f"The quotes in line {end + 1} do not pair up ({error}).") from None
+
+
+_SPACES = Dialect(" ", padded=True)
+_DIALECTS = [*map(Dialect, ["\t", "::", ";", "|", ","]), _SPACES, Dialect(" ")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextGrid(Grid):
+    """The cells of a text file, and its text in UTF-8."""
+
+    source: bytes
+    encoding: str
+    dialect: Dialect
+
+    @property
+    def favours_comma(self) -> bool:
+        return self.dialect.separator == ";"
+
+    def edited(self, edits: Mapping[int, Mapping[int, str]]) -> bytes:
+        """The file with new text in some fields, by line and column, and no other change."""
+        parsed, written = tee(_lines(self.source))
+        out, start = [], 0
+        for line, (fields, end) in enumerate(self.dialect.records(parsed)):
+            record, start = "".join(islice(written, end - start)), end
+            out.append(self._edit(record, fields, edits[line]) if line in edits else record)
+        return "".join(out).encode(self.encoding)
+
+    def _edit(self, record: str, fields: list[str], edits: Mapping[int, str]) -> str:
+        separator, delimiter = self.dialect.separator, self.dialect.delimiter
+        record, copied, start = record.replace(separator, delimiter), 0, 0
+        pieces: list[str] = []
+        for column, field in enumerate(fields[: max(edits) + 1]):
+            while self.dialect.padded and record.startswith(" ", start):
+                start += 1
+            quoted = record.startswith('"', start)
+            end = start + len(field) + (2 + field.count('"') if quoted else 0)
+            if (text := edits.get(column)) is not None:
+                pieces += record[copied:start], f'"{text}"' if quoted or separator in text else text
+                copied = end
+            start = end + 1
+        return "".join([*pieces, record[copied:]]).replace(delimiter, separator)
+
+
+def read_text(data: bytes, separator: str | None) -> TextGrid:
+    """Split a file's bytes into cells."""
+    source, encoding = _decode(data)
+    sample = list(islice(filter(str.strip, _lines(source)), _SAMPLE_LINES))
+    if not sample:
+        raise ValueError("The file is empty.")
+    separator = "\t" if separator in ("tab", r"\t") else separator
+    known = [dialect for dialect in _DIALECTS if separator in (None, dialect.separator)]
+    dialect = max(known or [Dialect(separator or ",")], key=lambda each: _fit(each, sample))
+    if dialect.separator != " " and any(f'{dialect.separator} "' in line for line in sample):
+        dialect = dialect._replace(padded=True)
+
+    width = _usual_width([fields for fields, _ in dialect.records(sample, strict=False)])
+    cells, ragged = _split_regular(source, dialect, width), dict[int, int]()
+    if cells is None:
+        cells, ragged = _split_any(source, dialect, width)
+    return TextGrid(cells, ragged=ragged, source=source, encoding=encoding, dialect=dialect)
+
+
+def _decode(data: bytes) -> tuple[bytes, str]:
+    """The text in UTF-8, and the encoding that it had."""
+    text = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+    )[0]
+    marked = text.bom and text.encoding == "utf_8"
+    return str(text).encode(), "utf_8_sig" if marked else text.encoding
+
+
+def _lines(source: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(source), "utf-8", newline="")
+
+
+def _usual_width(records: list[list[str]]) -> int:
+    """The commonest number of fields, leaving out lone titles if anything else is there."""
+    widths = Counter(len(fields) for fields in records if len(fields) > 1)
+    return widths.most_common(1)[0][0] if 3 * widths.total() >= len(records) else 1
+
+
+def _fit(dialect: Dialect, sample: list[str]) -> tuple[float, int]:
+    """The right separator lines up numbers in columns; failing numbers, it lines up fields."""
+    if not any(dialect.separator in line for line in sample):
+        return -1, 0
+    records = [fields for fields, _ in dialect.records(sample, strict=False)]
+    if (width := _usual_width(records)) == 1:
+        return -1, 0
+    regular = [fields for fields in records if len(fields) == width]
+    numbers = sum(bool(_NUMBER.fullmatch(field)) for fields in regular for field in fields)
+    filled = sum(bool(field) for fields in records for field in fields)
+    return numbers / max(filled, 1), len(regular)
+
+
+def _split_regular(source: bytes, dialect: Dialect, width: int) -> pl.DataFrame | None:
+    """The cells at Polars' speed, if every line has ``width`` fields and nothing is unusual."""
+    if dialect.padded and (dialect != _SPACES or b"  " in source or source.startswith(b" ")):
+        return None
+    if b"\r" in source and source.count(b"\r") != source.count(b"\r\n"):
+        return None
+    if dialect.delimiter != dialect.separator:
+        source = source.replace(dialect.separator.encode(), dialect.delimiter.encode())
+    if source.endswith((b"\n\n", b"\n\r\n")):
+        source = source.rstrip(b"\r\n")
+    schema = {str(j): pl.String for j in range(width)}
+    try:
+        cells = pl.read_csv(source, has_header=False, separator=dialect.delimiter, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    # Polars pads a short line with nulls, which only a count of separators tells from gaps.
+    if cells[:, -1].has_nulls():
+        complete = source.count(dialect.delimiter.encode()) == (width - 1) * cells.height
+        return cells if complete and b'"' not in source else None
+    return cells
+
+
+def _split_any(source: bytes, dialect: Dialect, width: int) -> tuple[pl.DataFrame, dict[int, int]]:
+    """The cells, and the number of fields in each line that does not line up with the others."""
+    records = [fields for fields, _ in dialect.records(_lines(source))]
+    regular = [fields for fields in records if len(fields) == width]
+    used = next((j + 1 for j in reversed(range(width)) if any(r[j].strip() for r in regular)), 0)
+    ragged = {}
+    for line, fields in enumerate(records):
+        if len(fields) != width:
+            if len(fields) < used or "".join(fields[width:]).strip():
+                ragged[line] = len(fields)
+            records[line] = (fields + [""] * width)[:width]
+    return text_frame(records, width), ragged
