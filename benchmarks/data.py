@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
+from subspan.datasets import make_ratings, make_sensor_table
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -125,6 +127,17 @@ _LOADERS: dict[str, Callable[[Path], Cells]] = {
     "faces": lambda folder: from_table(loadmat(folder / "orl/ORL_32x32.mat")["fea"]),
 }
 _OWN_SPLITS = {"ml-100k-u1": _first_fold, "jester-3-sparse": _fewer_jokes}
+
+RATINGS = "ml-100k", "ml-100k-u1", "ml-1m", "jester-3", "jester-3-sparse"
+TABLES = "bfi", "yeast", "intel-temperature", "intel-humidity"
+
+
+def make_tiny(name: str) -> tuple[Cells, Cells]:
+    """A small generated stand-in for a named data set."""
+    if name in RATINGS:
+        ratings = make_ratings(60, 30, 900, random_state=0)
+        return split(Cells(*ratings.to_triplets(), ratings.shape))
+    return split(from_table(make_sensor_table(60, 6, random_state=0)))
 
 
 def load(folder: Path, name: str) -> tuple[Cells, Cells]:

@@ -12,7 +12,7 @@ from subspan._base import CompletionEstimator
 from subspan._typing import Array
 from subspan.completion.imputer import LowRankImputer
 from subspan.observations import Observations
-from subspan.observations.tables import as_table, holds_numbers, is_frame
+from subspan.observations.tables import as_frame, as_table, holds_numbers, is_frame
 
 Table = TypeVar("Table")
 
@@ -61,11 +61,7 @@ def complete(
 
 
 def _complete_frame(X: Any, model: CompletionEstimator) -> Any:
-    """Columns are taken by position, because pandas allows two of one name."""
-    is_pandas = isinstance(X, pd.DataFrame)
-    frame = nw.from_native(
-        X.set_axis(range(X.shape[1]), axis=1) if is_pandas else X, eager_only=True
-    )
+    frame, is_pandas = as_frame(X), isinstance(X, pd.DataFrame)
     numeric = [j for j, column in enumerate(frame.iter_columns()) if holds_numbers(column)]
     if not numeric:
         raise ValueError("The frame has no numeric column to fill.")

@@ -17,6 +17,14 @@ def is_frame(data: Any) -> bool:
     return bool(nw.dependencies.is_into_dataframe(data))
 
 
+def as_frame(data: Any) -> "nw.DataFrame[Any]":
+    """Any library's frame. Columns of pandas are renamed by position, as it allows repeats."""
+    if isinstance(data, pd.DataFrame):
+        data = data.set_axis(range(data.shape[1]), axis=1)
+    frame: nw.DataFrame[Any] = nw.from_native(data, eager_only=True)
+    return frame
+
+
 def holds_numbers(column: "nw.Series[Any]") -> bool:
     """Whether a column is numeric, whatever type its library gave it. An empty one counts."""
     if column.dtype.is_numeric():
@@ -46,7 +54,7 @@ def as_table(data: Any) -> tuple[Array, Axis, Axis]:
 
 
 def _frame_as_table(data: Any) -> tuple[Array, Axis, Axis]:
-    frame = nw.from_native(data, eager_only=True)
+    frame = as_frame(data)
     n, m = frame.shape
     if not n or not m:
         raise ValueError(f"The frame has {n} rows and {m} columns; it needs at least one of each.")
@@ -56,8 +64,9 @@ def _frame_as_table(data: Any) -> tuple[Array, Axis, Axis]:
         table = np.empty((n, m), order="F")
         for j, column in enumerate(frame.iter_columns()):
             if column.dtype != nw.Boolean and not holds_numbers(column):
+                name = data.columns[j] if isinstance(data, pd.DataFrame) else column.name
                 raise ValueError(
-                    f"Column {column.name!r} holds {column.dtype}, not numbers. Leave it out or "
+                    f"Column {name!r} holds {column.dtype}, not numbers. Leave it out or "
                     "make it the index, or call subspan.complete, which carries it through."
                 )
             table[:, j] = as_floats(column)

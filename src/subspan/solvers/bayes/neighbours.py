@@ -46,11 +46,11 @@ class Neighbourhoods:
     def correct(self, model: RowModel, rows: Rows, threads: Threads, *, training: bool) -> Rows:
         """The rows with the correction added. A training row is not its own neighbour."""
         which = np.arange(len(rows.factors))
-        nearest = self._nearest(model, rows.factors, which if training else None, threads)
-        shift = self._corrections(model, rows, which, nearest, [self.weights], threads)[0]
+        nearest = self.nearest(model, rows.factors, which if training else None, threads)
+        shift = self.corrections(model, rows, which, nearest, [self.weights], threads)[0]
         return rows._replace(factors=rows.factors + shift)
 
-    def _nearest(
+    def nearest(
         self, model: RowModel, factors: Array, positions: Array | None, threads: Threads
     ) -> Array:
         """The nearest references to each row, by distance between the completed rows."""
@@ -74,7 +74,7 @@ class Neighbourhoods:
         threads.run([partial(search, starts[i : i + 16]) for i in range(0, len(starts), 16)])
         return nearest
 
-    def _corrections(
+    def corrections(
         self, model: RowModel, rows: Rows, which: Array, nearest: Array, weightings: list[Array],
         threads: Threads,
     ) -> list[Array]:  # fmt: skip
@@ -82,7 +82,7 @@ class Neighbourhoods:
         cells = rows.pattern.zeros(which)
         positions = cells.row_of_cells(), cells.indices
         prior = model.describe(cells) @ model.coefficients
-        no_offsets = np.column_stack([model.columns[:, :-1], np.zeros(len(model.columns))])
+        no_offsets = _without_offsets(model)
         indptr = np.arange(0, nearest.size + 1, nearest.shape[1])
         corrections = []
         for weights in weightings:
@@ -97,6 +97,10 @@ class Neighbourhoods:
         return corrections
 
 
+def _without_offsets(model: RowModel) -> Array:
+    return np.column_stack([model.columns[:, :-1], np.zeros(len(model.columns))])
+
+
 def try_neighbours(
     posterior: Posterior, probe: Cells, residuals: Array, threads: Threads
 ) -> tuple[Array | None, Array]:
@@ -106,12 +110,12 @@ def try_neighbours(
         return None, residuals
     means = (np.arange(sizes[-1]) < sizes[:, None]) / sizes[:, None]
     model, rows, hoods = posterior.model, posterior.rows, Neighbourhoods.of(posterior, means[-1])
-    no_offsets = np.column_stack([model.columns[:, :-1], np.zeros(len(model.columns))])
+    no_offsets = _without_offsets(model)
 
     def effects(cells: Cells, weightings: list[Array]) -> Array:
         which, local = np.unique(cells.rows, return_inverse=True)
-        nearest = hoods._nearest(model, rows.factors[which], which, threads)
-        shifts = hoods._corrections(model, rows, which, nearest, weightings, threads)
+        nearest = hoods.nearest(model, rows.factors[which], which, threads)
+        shifts = hoods.corrections(model, rows, which, nearest, weightings, threads)
         at = local.astype(np.int32), cells.columns
         return np.column_stack([Factors(shift, no_offsets).at(*at) for shift in shifts])
 

@@ -34,6 +34,7 @@ _TRIAL_ROUNDS = 3
 _WATCHED_CELLS = 4096
 _IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
 _SHEER = 12.0  # A drop in strength by this factor, to below it, marks an exact rank.
+_SLOWEST_MIXING = 15.0
 _ALIKE = 50.0  # Rows whose noise levels have a larger shape differ by under 15%.
 
 
@@ -194,21 +195,25 @@ def _average(chain: Chain, tol: float, error: float, budget: _Budget) -> tuple[A
 
     After ``t`` draws the mean's own variance is about ``c / t``, measured here from the means of
     four consecutive stretches at cells that are gaps. One more draw removes ``c / t^2`` of it.
-    The squared ``error`` cannot be less than the variance of single draws.
+    The squared ``error`` cannot be less than the variance of single draws. On a handful of cells
+    the chain wanders among equally good fits and ``c`` grows without end, so it is capped.
     """
     watched = _watched_gaps(chain)
     average, sums = Average(chain), [np.zeros(watched[0].size)]
-    expected = None
+    squares, expected = sums[0].copy(), None
     while budget.used < budget.limit:
         budget.sweep(chain, "averaging", average.count, expected)
         average.add()
-        sums.append(sums[-1] + chain.estimate().at(*watched))
+        entries = chain.estimate().at(*watched)
+        sums.append(sums[-1] + entries)
+        squares += np.square(entries)
         t = average.count
         if t >= 4 * _ROUND and t % 4 == 0:
             stretches = np.diff(sums[:: t // 4], axis=0) / (t // 4)
             c = t * float(stretches.var(axis=0, ddof=1).mean()) / 4
-            least_gain = tol * max(error, float(np.diff(sums, axis=0).var(axis=0).mean()))
-            expected = min(int(np.sqrt(c / (2 * least_gain))), t + budget.limit - budget.used)
+            variance = float(squares.mean() / t - np.square(sums[-1] / t).mean())
+            share = min(c / max(error, variance), _SLOWEST_MIXING)
+            expected = min(int(np.sqrt(share / (2 * tol))), t + budget.limit - budget.used)
             if t >= expected and budget.used < budget.limit:
                 return average, True
     return average, False

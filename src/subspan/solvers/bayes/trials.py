@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from subspan._typing import Array
 
 _MOST_QUANTILES = 1000
-_PRIOR_CELLS = 10  # The model's own Gaussian counts for this many held-out cells.
+_PRIOR_CELLS = 10  # Student's t with a few degrees of freedom counts for this many held-out cells.
+_PRIOR_FREEDOM = 4
 
 
 def advantage(residuals: Array, rival: Array) -> float:
@@ -42,14 +43,13 @@ class Calibration:
     def fit(cls, scores: Array) -> "Calibration":
         """From held-out errors, each divided by its predicted standard deviation."""
         n = scores.size
-        if not n:
-            return cls(np.array([0.5]), np.ones(1), 1.0)
-        ranks = np.unique(np.linspace(0, n - 1, _MOST_QUANTILES).astype(int))
-        levels = (ranks + 1) / (n + 1)
-        ratios = np.sort(np.abs(scores))[ranks] / ndtri((1 + levels) / 2)
-        trust = n / (n + _PRIOR_CELLS)
-        spread = np.sqrt(trust * np.mean(np.square(scores)) + 1 - trust)
-        return cls(levels, trust * ratios + 1 - trust, float(spread))
+        ranks = np.unique(np.linspace(0, (n or 99) - 1, _MOST_QUANTILES).astype(int))
+        levels, trust = (ranks + 1) / (ranks[-1] + 2), n / (n + _PRIOR_CELLS)
+        widths = (1 - trust) * stdtrit(_PRIOR_FREEDOM, (1 + levels) / 2)
+        if n:
+            widths += trust * np.sort(np.abs(scores))[ranks]
+        spread = np.sqrt((np.square(scores).sum() + _PRIOR_CELLS) / (n + _PRIOR_CELLS))
+        return cls(levels, widths / ndtri((1 + levels) / 2), float(spread))
 
     def multiple(self, level: float) -> float:
         """The half-width, in standard deviations, that covers ``level`` of new observations."""

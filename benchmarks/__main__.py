@@ -1,0 +1,45 @@
+"""Run benchmarks and print their results as Markdown tables."""
+
+import argparse
+import os
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import accuracy, cost, speed
+from benchmarks.race import Track
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        accuracy.ratings, accuracy.tables, speed.als, speed.default, speed.table,
+        cost.growth, cost.start, cost.serving, cost.kernel,
+    )
+}  # fmt: skip
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--data", type=Path, help="the folder of the real data sets")
+    source.add_argument("--tiny", action="store_true", help="check the scripts on generated data")
+    parser.add_argument("--sets", nargs="+", default=[], help="other data sets than a suite's own")
+    parser.add_argument("--python", default=sys.executable, help="the Python with cmfrec and myfm")
+    parser.add_argument("--rscript", default="Rscript", help="the Rscript with recosystem")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    options = parser.parse_args(arguments)
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(unknown)}")
+
+    packages = (f"{name} {version(name)}" for name in ("numpy", "numba", "scikit-learn"))
+    print(f"{platform.platform()}, {options.threads} threads, {', '.join(packages)}")
+    track = Track(options.data, options.python, options.rscript, options.threads)
+    for name in options.suites or SUITES:
+        print(f"\n## {name}\n\n{SUITES[name].__doc__.splitlines()[0]}\n")
+        SUITES[name](track, options.sets)
+
+
+if __name__ == "__main__":
+    main()

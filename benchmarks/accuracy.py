@@ -1,0 +1,60 @@
+"""Held-out error and interval coverage of the default model."""
+
+import numpy as np
+
+import subspan
+from benchmarks.data import RATINGS, TABLES
+from benchmarks.race import Track, show
+from subspan.metrics import coverage, rmse
+
+PEERS = {
+    "IterativeImputer": ("scikit_learn", [{"method": "IterativeImputer"}]),
+    "KNNImputer": (
+        "scikit_learn",
+        [{"method": "KNNImputer", "n_neighbors": k, "weights": "distance"} for k in (2, 5, 12, 30)],
+    ),
+    "soft-impute": (
+        "soft_impute",
+        [{"share": s} for s in (0.3, 0.2, 0.1, 0.05, 0.02, 0.007, 0.002)],
+    ),
+}
+
+
+def ratings(track: Track, names: list[str]) -> None:
+    """RMSE, and the share of test cells in the 90% intervals: overall, and in thirds."""
+    show("Data", "Offsets", "`ALS`", "Default", "Covered", "By row count", "By width", header=True)
+    for name in names or RATINGS:
+        train, test = track.load(name)
+        data = subspan.Observations.from_triplets(train.rows, train.columns, train.values)
+        models = subspan.ALS(0), subspan.ALS(), subspan.LowRankImputer()
+        errors = []
+        for model in models:
+            model.set_params(random_state=0, n_jobs=track.threads).fit(data)
+            errors.append(rmse(test.values, model.predict_entries(test.rows, test.columns)))
+        show(name, *(f"{error:.4f}" for error in errors), *_coverage(models[-1], train, test))
+
+
+def tables(track: Track, names: list[str]) -> None:
+    """RMSE beside peers, which get standardised columns and their best setting on the test cells."""
+    show("Data", *PEERS, "Default", "Ratio", "Covered", "By row count", "By width", header=True)
+    for name in names or TABLES:
+        train, test = track.load(name)
+        peers = [
+            min(result.rmse for result in track.run(*peer, train, test, patience=0))
+            for peer in PEERS.values()
+        ]
+        model = subspan.LowRankImputer(random_state=0, n_jobs=track.threads).fit(train.dense())
+        error = rmse(test.values, model.predict_entries(test.rows, test.columns))
+        errors = (f"{value:.4g}" for value in (*peers, error))
+        show(name, *errors, f"{error / min(peers):.3f}", *_coverage(model, train, test))
+
+
+def _coverage(model, train, test) -> list[str]:
+    low, high = model.predict_interval(test.rows, test.columns, level=0.9)
+    counts = np.bincount(train.rows, minlength=train.shape[0])[test.rows]
+    groups = [[slice(None)]]
+    groups += [np.array_split(np.argsort(key, kind="stable"), 3) for key in (counts, high - low)]
+    return [
+        ", ".join(f"{100 * coverage(test.values[at], low[at], high[at]):.1f}" for at in parts)
+        for parts in groups
+    ]
