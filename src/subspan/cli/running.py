@@ -54,7 +54,7 @@ def _without_tracebacks() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        message = f"{error.filename or 'standard output'}: {error.strerror or error}."
+        message = f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}."
         raise _failure(message, _BAD_INPUT if isinstance(error, _BAD_PATHS) else _FAILURE) from None
     except (ValueError, IndexError, MemoryError) as error:
         raise _failure(str(error) or "There is not enough memory.", _BAD_INPUT) from None

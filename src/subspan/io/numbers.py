@@ -123,10 +123,10 @@ def round_like(estimates: Array, observed: Array) -> Array:
     """Estimates with a column's own decimals, or enough for three digits of its spread."""
     sample = observed[~np.isnan(observed)][:1000]
     places = next((d for d in range(_MOST_DECIMALS) if (sample.round(d) == sample).all()), None)
-    if places is None or not sample.size:
+    if places is None or np.unique(sample).size < 2:
         return estimates
-    if spread := np.subtract(*np.percentile(sample, [75, 25])) or sample.std():
-        places = max(places, 2 - int(np.floor(np.log10(spread))))
+    spread = np.subtract(*np.percentile(sample, [75, 25])) or np.ptp(sample)
+    places = max(places, 2 - int(np.floor(np.log10(spread))))
     return np.asarray(estimates.round(places) + 0.0)  # Adding zero turns -0 into 0.
 
 

@@ -173,12 +173,6 @@ class _Reader:
         cells, names = self.grid.take(self.lines), self.structure.names
         found = list(map(roles.find_role, names, cells, numbers.values.T, numbers.is_text.T))
         options, has_header = self.options, self.structure.has_header
-        is_undeclared = options.long is None and not (options.keep or options.measure)
-        if is_undeclared and roles.looks_like_a_list(names, found, cells):
-            raise ValueError(
-                "This looks like a list with one observation a line: row id, column id, value. "
-                "Read it with --long, or with --wide if it is a table."
-            )
         if not has_header:
             # With no names, only the empty columns at the edges are mere margins.
             used = [j for j, role in enumerate(found) if role != Role.BLANK] or [0]
@@ -188,6 +182,12 @@ class _Reader:
             n_others = found.count(Role.MEASUREMENT) - 1
             if roles.numbers_the_lines(numbers.values[:, 0], not names[0], n_others):
                 found[0] = Role.ID
+        is_undeclared = options.long is None and not (options.keep or options.measure)
+        if is_undeclared and roles.looks_like_a_list(names, found, cells):
+            raise ValueError(
+                "This looks like a list with one observation a line: row id, column id, value. "
+                "Read it with --long, or with --wide if it is a table."
+            )
         for j, name in enumerate(self.names):
             if has_header and name in self.known:
                 found[j] = Role.MEASUREMENT

@@ -16,6 +16,7 @@ TIME = (
     rf"|(\d\d?[ -])?{_MONTH}[ -]\d)"
 )
 ZERO_PADDED = r"^\s*0\d+\s*$"
+_BEYOND_A_LIMIT = r"^\s*[<>≤≥][^<>]*$"
 _DECORATED_NUMBER = r"^\s*[<>≤≥$€£(]*\s*-?\d[\d,]*(\.\d+)?\s*[-%€)]?\s*$"
 
 _ROW_WORDS = {"user", "row", "customer", "person", "respondent", "participant", "subject"}
@@ -53,6 +54,7 @@ def find_role(name: str, cells: pl.Series, values: Array, is_text: Array) -> Rol
             return Role.ID
         # A few remarks among numbers, or many of the same, do not make a column text.
         remarks = sample.n_unique() <= 2 < np.unique(numbers).size
+        remarks |= numbers.size > 0 and _share(sample, _BEYOND_A_LIMIT) > 0.5
         if numbers.size >= len(texts) or remarks or _share(sample, _DECORATED_NUMBER) > 0.5:
             return Role.MEASUREMENT
         return Role.TEXT

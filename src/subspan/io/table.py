@@ -107,7 +107,7 @@ class Table:
         if self.is_long:
             raise ValueError("A list is not made dense; call observations() instead.")
         rows = self.row_ids.labels
-        if self.row_key is not None or not isinstance(rows, pd.RangeIndex):
+        if not (isinstance(rows, pd.RangeIndex) and len(rows) == len(self.values)):
             rows = rows[self.row_ids.codes[:, 0]]
         return pd.DataFrame(self.values, rows, self.column_ids.labels, copy=False)
 

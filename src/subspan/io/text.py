@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice, tee
+from itertools import filterfalse, islice, tee
 from typing import NamedTuple
 
 import charset_normalizer
@@ -17,7 +17,8 @@ from subspan.io.grid import Grid, text_frame
 # Other single-byte text passes through these two unharmed; a free guess garbles tables of digits.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _SAMPLE_LINES = 100
-_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
+_UNSPLIT = re.compile(r"[\t;|,]|::")
+_is_number = re.compile(r"\s*[-+]?([\d.\xa0]*,\d+|[\d,]*\.\d+|\d+)([eE][-+]?\d+)?\s*").fullmatch
 _STAND_IN = "\x1f"  # Parsers take one character, so this replaces a longer separator.
 
 
@@ -84,7 +85,9 @@ class TextGrid(Grid):
             quoted = record.startswith('"', start)
             end = start + len(field) + (2 + field.count('"') if quoted else 0)
             if (text := edits.get(column)) is not None:
-                pieces += record[copied:start], f'"{text}"' if quoted or separator in text else text
+                indent = " " * (len(field) - len(field.lstrip(" ")))
+                text = f'"{text}"' if quoted or separator in text else indent + text
+                pieces += record[copied:start], text
                 copied = end
             start = end + 1
         return "".join([*pieces, record[copied:]]).replace(delimiter, separator)
@@ -128,17 +131,23 @@ def _usual_width(records: list[list[str]]) -> int:
     return widths.most_common(1)[0][0] if 3 * widths.total() >= len(records) else 1
 
 
-def _fit(dialect: Dialect, sample: list[str]) -> tuple[float, int]:
-    """The right separator lines up numbers in columns; failing numbers, it lines up fields."""
+def _fit(dialect: Dialect, sample: list[str]) -> tuple[int, int]:
+    """The right separator lines up the most numbers; failing numbers, the most lines."""
     if not any(dialect.separator in line for line in sample):
-        return -1, 0
+        return 0, 0
     records = [fields for fields, _ in dialect.records(sample, strict=False)]
-    if (width := _usual_width(records)) == 1:
-        return -1, 0
-    regular = [fields for fields in records if len(fields) == width]
-    numbers = sum(bool(_NUMBER.fullmatch(field)) for fields in regular for field in fields)
-    filled = sum(bool(field) for fields in records for field in fields)
-    return numbers / max(filled, 1), len(regular)
+    width = _usual_width(records)
+    regular = [fields for fields in records if len(fields) == width > 1]
+    if dialect.separator == " ":
+        # Dates and names hold spaces too. Splitting at those leaves the true separator in a field.
+        unsplit = sum(any(map(_UNSPLIT.search, filterfalse(_is_number, each))) for each in regular)
+        if 2 * unsplit > len(regular):
+            return 0, 0
+    below_titles = records[len(records) // 2 :]
+    numbers = sum(
+        len([*filter(_is_number, each)]) for each in below_titles if len(each) == width > 1
+    )
+    return numbers, 0 if numbers else len(regular)
 
 
 def _split_regular(source: bytes, dialect: Dialect, width: int) -> pl.DataFrame | None:

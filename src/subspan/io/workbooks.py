@@ -40,7 +40,8 @@ def read_workbook(data: bytes, sheet: str | None) -> SheetGrid:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = [name for name in book.sheet_names if sheet in (None, name)]
-        sheets = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
+        opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        sheets = {each.name: each.to_python(skip_empty_area=False) for each in opened}
     except CalamineError as error:
         raise ValueError(f"The workbook cannot be opened: {error}.") from None
     filled = [name for name, rows in sheets.items() if rows]
