@@ -6,7 +6,7 @@ The files in FOLDER are described in ``race.py``.
 """
 
 import json
-import resource
+import re
 import sys
 import time
 import warnings
@@ -123,6 +123,12 @@ def _read(path):
     return rows.astype(np.int64), columns.astype(np.int64), values.copy()
 
 
+def _peak_bytes():
+    """From Linux alone: the portable figure starts at the parent's peak."""
+    status = Path("/proc/self/status")
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) if status.exists() else np.nan
+
+
 def main(folder, name, threads):
     warnings.simplefilter("ignore")
     train, test = _read(folder / "train.bin"), _read(folder / "test.bin")
@@ -137,8 +143,7 @@ def main(folder, name, threads):
             start = time.perf_counter()
             predict = fit()
             times.append(time.perf_counter() - start)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        peak *= 1 if sys.platform == "darwin" else 1024
+        peak = _peak_bytes()
         np.concatenate([[min(times), peak], predict()]).tofile(folder / f"{number}.bin")
 
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from subspan._kernels import columns as kernels
+from subspan._kernels.jit import frozen
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 
@@ -35,7 +36,7 @@ class Summary(NamedTuple):
         m = cells.shape[1]
         windows, raw = np.empty((m, 2)), np.zeros((m, 8))
         windows[:, 0], windows[:, 1] = low, high
-        kernels.summarise(cells.columns, cells.values, windows, raw)
+        kernels.summarise(cells.columns, frozen(cells.values), windows, raw)
         if np.abs(raw[:, [kernels.LOW, kernels.HIGH]]).max() > _LARGEST:
             raise ValueError(f"Values beyond {_LARGEST:g} are too large; use NaN for missing ones.")
         counts, anchors, sums, squares, low, high, at_low, at_high = raw.T
@@ -120,7 +121,7 @@ class Scaling:
     def standardise(self, cells: Cells) -> Array:
         factors = np.divide(1, self.scales, out=np.zeros_like(self.scales), where=self.scales > 0)
         out = np.empty(len(cells))
-        kernels.standardise(cells.columns, cells.values, self.centres, factors, out)
+        kernels.standardise(cells.columns, frozen(cells.values), self.centres, factors, out)
         return out
 
     def restore(self, standardised: Array, columns: Array | slice) -> Array:

@@ -29,6 +29,13 @@ def plain(array: Any, dtype: Any = None) -> Array:
     return np.require(array, dtype, ("C", "W", "E"))
 
 
+def frozen(array: Array) -> Array:
+    """A read-only view. A kernel that only ever gets these takes any array without a copy."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def step(function: Function) -> Function:
     """Compile a part of a kernel. Python never calls it, so it needs no wrapper and no cache."""
     compiler = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from subspan._kernels.jit import plain
+from subspan._kernels.jit import frozen, plain
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.observations.labels import Axis, Labels, as_labels
@@ -160,15 +160,15 @@ class Observations:
 
     @property
     def rows(self) -> Array:
-        return _read_only(self.cells.rows)
+        return frozen(self.cells.rows)
 
     @property
     def columns(self) -> Array:
-        return _read_only(self.cells.columns)
+        return frozen(self.cells.columns)
 
     @property
     def values(self) -> Array:
-        return _read_only(self.cells.values)
+        return frozen(self.cells.values)
 
     @property
     def weights(self) -> Array | None:
@@ -233,11 +233,5 @@ def _as_values(values: Any) -> Array:
     if numbers.dtype.kind in "cmM":
         raise ValueError(f"Values must be real numbers, not {numbers.dtype}.")
     if numbers.dtype == np.float64:
-        return plain(values if isinstance(values, np.ndarray) else numbers)
-    return plain(numbers.to_numpy(dtype=np.float64, na_value=np.nan))
-
-
-def _read_only(array: Array) -> Array:
-    view = array.view()
-    view.flags.writeable = False
-    return view
+        return np.ascontiguousarray(numbers)
+    return np.ascontiguousarray(numbers.to_numpy(dtype=np.float64, na_value=np.nan))
