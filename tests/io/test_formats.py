@@ -72,6 +72,11 @@ def test_labels_stay_text_in_a_workbook(read, tmp_path):
     assert cells(tmp_path / "frame.xlsx")[1][1] == str(2**53 + 1)
 
 
+def test_ids_from_text_become_integers_only_if_nothing_is_lost(read, tmp_path):
+    write_table(read("id,zip,x\n1,007,1.5\n2,7,\n"), np.array([2.5]), tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").rows() == [(1, "007", 1.5), (2, "7", 2.5)]
+
+
 def test_parquet_keeps_its_types(tmp_path):
     frame = pl.DataFrame(
         {

@@ -37,9 +37,11 @@ def test_a_header_of_numbers(read, readings, names):
     assert_array_equal(frame, readings)
 
 
-def test_a_header_of_numbers_beside_times(read):
-    frame = read("when,7,3\n2024-05-01,6,4\n2024-05-02,8,2\n").to_frame()
-    assert list(frame.columns) == ["7", "3"]
+@pytest.mark.parametrize(
+    "text", ["when,0,1\n2024-05-01,2,1\n", "user,0,1\nann,2,1\n", ",0,1\n0,2,1\n"]
+)
+def test_a_header_of_numbers_beside_labels(read, text):
+    assert read(text).to_frame().to_dict("list") == {"0": [2], "1": [1]}
 
 
 @pytest.mark.parametrize("title", ["", "Readings\n\n"])
@@ -71,7 +73,7 @@ def test_repeated_names_stay_apart(read):
 
 def test_roles_and_their_overrides(read):
     text = (
-        ",patientId,postal,year,day,clock,name,NO,UV index,time,dead,\n"
+        ",patientId,postal,year,day,clock,note,NO,UV index,time,dead,\n"
         "0,61617,01234,2020,10/03/2004,18.00.00,Ann,4,1,0.31,,\n"
         "1,61618,20000,2021,11/03/2004,19.00.00,1917,5,2,,,\n"
         "2,61620,30000,2021,12/03/2004,20.00.00,Bo,7,3,0.4,,\n"
@@ -104,6 +106,11 @@ def test_a_recurring_code_is_refused_until_it_is_declared(read, readings, code):
         read(text)
     assert read(text, missing=code).gaps[0].tolist() == [3, 9, 20]
     assert_array_equal(read(text, not_missing=code).values, readings)
+
+
+def test_the_message_names_a_column_in_which_the_code_is_a_value(read, rng):
+    with pytest.raises(ValueError, match=r"Column 'count' has 99 among.*--keep 1"):
+        read(as_csv(count=range(100, 80, -1), joke=[99, 99, *rng.uniform(-10, 10, 18)]))
 
 
 def test_each_of_two_codes_is_found(read, rng):

@@ -58,6 +58,8 @@ TEXTS = {
     "empty lines": "\n" + CLEAN.replace("3\n", "3\n\n  \n,,,,\n") + ",,,,\n\n\n",
     "empty last columns": CLEAN.replace("\n", ",,\n"),
     "empty last column in the data only": CLEAN.replace("\n", ",\n").replace("count,", "count"),
+    "no units": CLEAN.replace("count\n", "count\n,,-,-,-\n"),
+    "source": f"{CLEAN}Source: the city,,,,\n",
     "total": f"{CLEAN}Total,,25.25,3231.25,18\n",
     "note": f"{CLEAN}\nSource: the city,,,,\n",
 }
@@ -126,6 +128,11 @@ def test_a_mark_is_decided_by_its_column_and_then_by_the_file(read):
     assert read("a,b\n1.234,1\n7,2\n").values[0, 0] == 1.234
 
 
+def test_the_other_columns_do_not_overrule_the_look_of_thousands(read):
+    with pytest.raises(ValueError, match="holds '1,020'"):
+        read("a;b\n950;1,5\n1,020;2,5\n")
+
+
 @pytest.mark.parametrize(("cell", "values"), [("1,234", (1234, 1.234)), ("1.234", (1.234, 1234))])
 def test_a_mark_that_stays_open_is_refused(read, cell, values):
     text = f"a;b\n7;2\n{cell};1\n"
@@ -138,6 +145,7 @@ def test_a_mark_that_stays_open_is_refused(read, cell, values):
     ("content", "message"),
     [
         ("", "empty"),
+        (bytes(range(256)) * 9, "not text"),
         (",,\n,,\n", "empty"),
         ("a,b,c\n", "no data"),
         (CLEAN.replace("7.5", "<LOD"), "Line 4, column 'temp' holds '<LOD'.*--missing '<LOD'"),

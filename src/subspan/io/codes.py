@@ -32,7 +32,7 @@ def find_codes(values: Array, allowed: Collection[float]) -> dict[float, Code]:
     """
     found: dict[float, Code] = defaultdict(Code)
     for j, column in enumerate(values.T):
-        for value, count in _far_values(column[~np.isnan(column)]):
+        for value, count in _far_values(column):
             found[value].count += count
             found[value].columns.append(j)
     return {
@@ -45,7 +45,8 @@ def find_codes(values: Array, allowed: Collection[float]) -> dict[float, Code]:
 def _far_values(column: Array) -> Iterator[tuple[float, int]]:
     """Each value at the ends of a column's range that stands apart, with its count."""
     distinct, counts = np.unique(column, return_counts=True)
-    ends = [k for k in np.unique(np.r_[0:3, -3:0] % max(distinct.size, 1)) if k < distinct.size]
+    distinct = distinct[~np.isnan(distinct)]
+    ends = {*range(distinct.size)[:3], *range(distinct.size)[-3:]}
     customary = [k for k in ends if _is_customary(distinct[k])]
     ordinary = np.delete(np.arange(distinct.size), customary)
     for k in {*customary, *ordinary[:1], *ordinary[-1:]}:

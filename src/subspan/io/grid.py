@@ -65,11 +65,10 @@ class Grid:
         for column in self.cells:
             if filled.all():
                 break
-            text = column.fill_null("")
             # Only text that sorts before "!" can be blank, which spares stripping the rest.
-            filled |= (text >= "!").to_numpy()
+            filled |= (column >= "!").fill_null(False).to_numpy()
             rest = np.flatnonzero(~filled)
-            filled[rest] = (text[rest].str.strip_chars() != "").to_numpy()
+            filled[rest] = (column[rest].fill_null("").str.strip_chars() != "").to_numpy()
         return np.flatnonzero(filled)
 
 
@@ -79,6 +78,12 @@ def as_text(column: pl.Series) -> pl.Series:
         texts = [None if cell is None else str(cell) for cell in column.to_list()]
         return pl.Series(column.name, texts, pl.String)
     return column.cast(pl.String)
+
+
+def as_integers(texts: pl.Series) -> pl.Series:
+    """Text as integers if that loses nothing, so that ``007`` never becomes ``7``."""
+    integers = texts.cast(pl.Int64, strict=False)
+    return integers if integers.cast(pl.String).eq_missing(texts).all() else texts
 
 
 def text_frame(rows: Sequence[Sequence[str]], width: int) -> pl.DataFrame:

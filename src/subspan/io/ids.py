@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 
 from subspan._typing import Array
-from subspan.io.grid import as_text
+from subspan.io.grid import as_integers, as_text
 from subspan.observations.labels import Labels, as_labels
 
 
@@ -31,18 +31,18 @@ class Ids:
         # All the work on text is done on the distinct ids, which are few.
         distinct = column.drop_nulls().unique()
         texts = distinct.cast(pl.String).str.strip_chars().replace("", None)
-        labels = _as_integers(texts.drop_nulls().unique())
-        places = _as_integers(texts).rank("dense").fill_null(0).cast(pl.Int32) - 1
+        labels = as_integers(texts.drop_nulls().unique())
+        places = as_integers(texts).rank("dense").fill_null(0).cast(pl.Int32) - 1
         keys = distinct.to_physical().to_numpy()
         lookup = np.full(int(keys.max(initial=0)) + 2, -1, np.int32)
         lookup[keys] = places.to_numpy()
         codes = lookup[column.to_physical().fill_null(lookup.size - 1).to_numpy()]
         return cls(pd.Index(labels.sort().to_numpy()), codes[:, None])
 
-    def at(self, shape: tuple[int, ...], cells: Any = ...) -> "pd.Categorical[Any]":
+    def at(self, shape: tuple[int, ...], cells: Any = ...) -> Labels:
         """The labels of some cells of an array of this shape, by default of all, row by row."""
         codes = np.broadcast_to(self.codes, shape)[cells].ravel()
-        return pd.Categorical.from_codes(codes, self.labels, validate=False)
+        return pd.CategoricalIndex(pd.Categorical.from_codes(codes, self.labels, validate=False))
 
     def matched(self, known: Iterable[Any]) -> Self:
         """The same ids as the ``known`` labels that are written like them."""
@@ -56,7 +56,7 @@ def match_ids(ids: Sequence[str], labels: Iterable[Any]) -> Labels:
     ([7, 12], ['7'])
     """
     texts = pl.Series(ids, dtype=pl.String).str.strip_chars()
-    return _match(pd.Index(_as_integers(texts).to_numpy()), labels)
+    return _match(pd.Index(as_integers(texts).to_numpy()), labels)
 
 
 def _match(given: Labels, labels: Iterable[Any]) -> Labels:
@@ -76,9 +76,3 @@ def _spell(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return as_text(column)
-
-
-def _as_integers(texts: pl.Series) -> pl.Series:
-    """Integers if that loses nothing, so that ``007`` never becomes ``7``."""
-    integers = texts.cast(pl.Int64, strict=False)
-    return integers if integers.cast(pl.String).eq_missing(texts).all() else texts

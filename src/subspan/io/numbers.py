@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -34,6 +35,10 @@ class Numbers:
     is_text: Array
     in_doubt: Array
     decimal_comma: Array
+
+    def of(self, columns: Sequence[int]) -> Self:
+        """Some of the columns."""
+        return type(self)(*(array[..., list(columns)] for array in vars(self).values()))
 
 
 def read_numbers(grid: Grid, lines: Array, columns: Sequence[int], options: Options) -> Numbers:
@@ -104,19 +109,22 @@ def _choose_marks(
     with_point: Array, with_comma: Array, given: str | None, favours_comma: bool
 ) -> tuple[Array, Array]:
     """Which columns have a decimal comma, and the cells for which that stays open."""
-    no_doubt = np.zeros(with_point.shape, bool)
+    in_doubt = np.zeros(with_point.shape, bool)
     if given or np.shares_memory(with_point, with_comma):
-        return np.full(with_point.shape[1], given == ","), no_doubt
+        return np.full(with_point.shape[1], given == ","), in_doubt
     votes = np.isnan(with_point).sum(axis=0) - np.isnan(with_comma).sum(axis=0)
     comma = np.where(votes != 0, votes, votes.sum()) > 0
-    if votes.sum():
-        return comma, no_doubt
-    in_doubt = np.abs(with_point) > np.abs(with_comma)
-    if favours_comma:
-        # Here 1.234 may be a thousand, which matters if plain whole numbers stand beside it.
-        beside_plain = ((with_point == with_comma) & (with_point != 0)).any(axis=0)
-        in_doubt |= (np.abs(with_point) < np.abs(with_comma)) & beside_plain
-    return comma, in_doubt & (votes == 0)
+    for j in np.flatnonzero(votes == 0):
+        readings = np.abs([with_point[:, j], with_comma[:, j]])
+        chosen, other = readings[::-1] if comma[j] else readings
+        plain, as_decimals = chosen[(chosen == other) & (chosen > 0)], chosen < other
+        if not votes.sum():
+            in_doubt[:, j] = chosen > other
+        if plain.size and as_decimals.any():
+            # Beside 950, 1.020 may well be a thousand, whatever the other columns use.
+            is_dwarfed = np.median(plain) > 30 * np.median(chosen[as_decimals])
+            in_doubt[:, j] |= as_decimals & (is_dwarfed or (favours_comma and not votes.sum()))
+    return comma, in_doubt
 
 
 def round_like(estimates: Array, observed: Array) -> Array:

@@ -18,7 +18,7 @@ from subspan.io.codes import find_codes
 from subspan.io.formats import Source, read_grid
 from subspan.io.grid import Grid
 from subspan.io.ids import Ids
-from subspan.io.numbers import Numbers, read_numbers
+from subspan.io.numbers import Numbers, format_number, read_numbers
 from subspan.io.options import Options
 from subspan.io.roles import Role
 from subspan.io.structure import Structure, find_structure
@@ -60,7 +60,8 @@ def read_table(source: Source, *, like: Iterable[Any] | None = None, **options: 
         if like is None:
             return _Reader(source, Options(**options)).table()
         labels = list(like)
-        return _Reader(source, Options(**options), map(str, labels)).table().with_columns(labels)
+        names = [] if labels == list(range(len(labels))) else map(str, labels)
+        return _Reader(source, Options(**options), names).table().with_columns(labels)
 
 
 def read_observations(source: Source, **options: Any) -> Observations:
@@ -115,7 +116,7 @@ class _Reader:
     def _long(self) -> Table:
         positions = self.list_columns(3)
         numbers = read_numbers(self.grid, self.lines, positions[2:], self.options)
-        self._check(numbers, [0], positions[2:])
+        self._check(numbers, positions[2:])
         given = dict(zip(positions, (Role.ROW, Role.COLUMN, Role.VALUE), strict=True))
         columns = [
             Column(j, name, given.get(j, Role.KEPT), bool(numbers.decimal_comma[0]))
@@ -161,12 +162,12 @@ class _Reader:
                 f"No column holds measurements: {found}. If that is wrong, see --measure, "
                 "--separator and --header-rows."
             )
-        self._check(numbers, measured, measured)
+        self._check(numbers := numbers.of(measured), measured)
         names = [self.names[j] for j in measured]
         labels = pd.Index(names) if self.structure.has_header else pd.RangeIndex(len(names))
         column_ids = Ids(labels, np.arange(len(names), dtype=np.int32)[None, :])
         key, row_ids = self._row_key(columns)
-        values = numbers.values[:, measured]
+        values = numbers.values
         return Table(self.grid, self.structure, columns, values, row_ids, column_ids, False, key)
 
     def _roles(self, numbers: Numbers) -> list[Role]:
@@ -220,7 +221,7 @@ class _Reader:
     def _name(self, position: int) -> str:
         return repr(self.names[position]) if self.structure.names[position] else str(position + 1)
 
-    def _check(self, numbers: Numbers, chosen: list[int], positions: list[int]) -> None:
+    def _check(self, numbers: Numbers, positions: list[int]) -> None:
         """Refuse cells that are no numbers, or may not be the numbers that they seem."""
 
         def first(faulty: Array) -> tuple[int, int, str] | None:
@@ -229,8 +230,8 @@ class _Reader:
             index, k = map(int, np.unravel_index(faulty.argmax(), faulty.shape))
             return index, positions[k], self.grid.texts(int(self.lines[index]))[positions[k]]
 
-        values = numbers.values[:, chosen]
-        if cell := first(numbers.is_text[:, chosen] | np.isinf(values)):
+        values = numbers.values
+        if cell := first(numbers.is_text | np.isinf(values)):
             index, position, text = cell
             ways = [f"If it stands for a gap, pass --missing {shlex.quote(text)}."]
             if index == 0 and not self.grid.typed:
@@ -241,20 +242,30 @@ class _Reader:
                 ways += [f"To leave the column as it is, pass --keep {position + 1}."]
             place = self._place(index, position)
             raise ValueError(f"{place} holds {text!r}, which is no finite number. {' '.join(ways)}")
-        if cell := first(numbers.in_doubt[:, chosen]):
+        if cell := first(numbers.in_doubt):
             raise ValueError(
                 f"{self._place(*cell[:2])} holds {cell[2]!r}, and nothing shows whether that mark "
                 "is for decimals or thousands. Give the decimal mark: --decimal , or --decimal ."
             )
+        self._check_codes(values, positions)
+
+    def _check_codes(self, values: Array, positions: list[int]) -> None:
         for value, code in find_codes(values, self.options.not_missing).items():
             names = ", ".join(self._name(positions[k]) for k in code.columns[:3])
             more = f" and {len(code.columns) - 3} more" if len(code.columns) > 3 else ""
-            text = repr(value).removesuffix(".0")
-            raise ValueError(
+            text = format_number(value, decimal_comma=False)
+            message = (
                 f"The value {text} appears {code.count:,} times, far from all other values of "
                 f"column {names}{more}. If it stands for a gap, pass --missing {text}; "
                 f"if it is a real value, pass --not-missing {text}."
             )
+            amid = (values == value).any(0) & (values < value).any(0) & (values > value).any(0)
+            for k in np.setdiff1d(np.flatnonzero(amid), code.columns)[:1]:
+                message += (
+                    f" Column {self._name(positions[k])} has {text} among its ordinary values; "
+                    f"--keep {positions[k] + 1} leaves that column as it is."
+                )
+            raise ValueError(message)
 
 
 def _unique_names(written: Sequence[str]) -> list[str]:

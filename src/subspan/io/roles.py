@@ -16,13 +16,14 @@ TIME = (
     rf"|(\d\d?[ -])?{_MONTH}[ -]\d)"
 )
 ZERO_PADDED = r"^\s*0\d+\s*$"
-_BEYOND_A_LIMIT = r"^\s*[<>≤≥][^<>]*$"
+BEYOND_A_LIMIT = r"^\s*[<>≤≥][^<>]*$"
+_LONG_DIGITS = r"^\s*-?\d{16,}\s*$"
 _DECORATED_NUMBER = r"^\s*[<>≤≥$€£(]*\s*-?\d[\d,]*(\.\d+)?\s*[-%€)]?\s*$"
 
 _ROW_WORDS = {"user", "row", "customer", "person", "respondent", "participant", "subject"}
 _COLUMN_WORDS = {"item", "col", "column", "movie", "film", "product", "book", "song", "joke"}
 _VALUE_WORDS = {"rating", "ratings", "score", "stars", "value"}
-_THING_WORDS = {"patient", "sample", "sensor", "site", "station", "record", "case", "unnamed"}
+_THING_WORDS = {"name", "patient", "sample", "sensor", "site", "station", "record", "case"}
 _KEY_WORDS = {"id", "uid", "iid", "uuid", "idx", "key", "zip", "zipcode", "postcode", "isbn"}
 _COUNTER_WORDS = {"index", "number", "no", "nr", "code", "name"}
 _TIME_WORDS = {"time", "date", "datetime", "timestamp", "year", "month", "day", "hour", "minute"}
@@ -54,7 +55,7 @@ def find_role(name: str, cells: pl.Series, values: Array, is_text: Array) -> Rol
             return Role.ID
         # A few remarks among numbers, or many of the same, do not make a column text.
         remarks = sample.n_unique() <= 2 < np.unique(numbers).size
-        remarks |= numbers.size > 0 and _share(sample, _BEYOND_A_LIMIT) > 0.5
+        remarks |= numbers.size > 0 and _share(sample, BEYOND_A_LIMIT) > 0.5
         if numbers.size >= len(texts) or remarks or _share(sample, _DECORATED_NUMBER) > 0.5:
             return Role.MEASUREMENT
         return Role.TEXT
@@ -66,7 +67,11 @@ def find_role(name: str, cells: pl.Series, values: Array, is_text: Array) -> Rol
         return Role.TIME
     if whole and (_names_a_key(name) or (complete and names_an_id(name))):
         return Role.ID
-    if whole and complete and _share(as_text(cells.head(1000)), ZERO_PADDED) > 0:
+    if (
+        whole
+        and complete
+        and _share(as_text(cells.head(1000)), f"{ZERO_PADDED}|{_LONG_DIGITS}") > 0
+    ):
         return Role.ID
     return Role.MEASUREMENT
 
@@ -83,7 +88,7 @@ def numbers_the_lines(values: Array, is_unnamed: bool, n_others: int) -> bool:
 def find_list_columns(names: Sequence[str], count: int) -> list[int]:
     """The columns of the row id, column id and value: by telling names, and the rest in order."""
     free = list(range(len(names)))
-    if any(names) and len(names) > count and _words(names[0]) in ([], ["id"], ["unnamed"]):
+    if any(names) and len(names) > count and _words(names[0]) in ([], ["id"], ["unnamed", "0"]):
         named_ids = sum(map(names_an_id, names[1:]))
         free = free[1:] if named_ids > 1 or not names[0] else free
     chosen: list[int | None] = []
@@ -100,26 +105,20 @@ def looks_like_a_list(names: Sequence[str], roles: Sequence[Role], cells: pl.Dat
     if not 3 <= len(used) <= 6:
         return False
     *ids, value = (used[k] for k in find_list_columns([names[j] for j in used], 3))
-    pairs = pl.DataFrame([as_text(cells[:, j]).str.strip_chars() for j in ids])
-    others = sum(roles[j] == Role.MEASUREMENT for j in used if j not in (*ids, value))
-    if (
-        roles[value] != Role.MEASUREMENT
-        or others > (not any(names))
-        or any(pairs.null_count().row(0))
-    ):
+    others = [j for j in used if roles[j] == Role.MEASUREMENT and j not in (*ids, value)]
+    # Without names, a timestamp passes for one more measurement.
+    if roles[value] != Role.MEASUREMENT or len(others) > (0 if any(names) else 1):
         return False
-    if all(names_an_id(names[j]) for j in ids):
-        return True
-    if any(
-        roles[j] == Role.MEASUREMENT and _share(p, r"^-?\d+$") < 1
-        for j, p in zip(ids, pairs, strict=True)
-    ):
+    sides = {j: as_text(cells[:, j]).str.strip_chars() for j in ids}
+    measured = [side for j, side in sides.items() if roles[j] == Role.MEASUREMENT]
+    if any(_share(side, r"^-?\d+(\.0)?$") < 1 for side in measured):
         return False
-    is_measured = any(names) and all(roles[j] == Role.MEASUREMENT for j in ids)
-    if is_measured and not _VALUE_WORDS & set(_words(names[value])):
+    if any(names) and len(measured) == 2 and not _VALUE_WORDS & set(_words(names[value])):
         return False
+    pairs = pl.DataFrame(list(sides.values()))
     recur = all(side.n_unique() < pairs.height for side in pairs)
-    return recur and pairs.n_unique() >= 0.95 * pairs.height
+    is_named = all(names_an_id(names[j]) for j in ids)
+    return recur and (is_named or pairs.n_unique() >= 0.95 * pairs.height)
 
 
 def names_an_id(name: str) -> bool:

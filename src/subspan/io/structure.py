@@ -10,10 +10,11 @@ from subspan._typing import Array
 from subspan.io.grid import Grid
 from subspan.io.numbers import read_numbers
 from subspan.io.options import Options
-from subspan.io.roles import TIME, ZERO_PADDED, names_an_id
+from subspan.io.roles import BEYOND_A_LIMIT, TIME, ZERO_PADDED, is_whole, names_an_id
 
 _SAMPLE_LINES = 100
 _MOST_FOOTERS = 20
+_NOTE = re.compile(r"^\W|: |( [^ ]+){4}")
 _TOTAL = re.compile(
     r"(grand )?totals?|sum|average|mean|summe|gesamt|totaal|totale|somme|合计|合計|итого", re.I
 )
@@ -55,16 +56,17 @@ def find_structure(grid: Grid, options: Options, known: Collection[str] = ()) ->
         above = [int(line) for line in lines[: np.searchsorted(lines, start)]]
         header = max(above, key=lambda line: _fullness(grid, line), default=None)
     lines = lines[np.searchsorted(lines, start) :]
+    if header is not None and lines.size and _is_rule(grid.texts(int(lines[0]))):
+        lines, start = lines[1:], int(lines[0]) + 1
     lines = lines[: lines.size - _count_footers(grid, lines)]
     if not lines.size:
         raise ValueError("The file has no data below its header.")
-    if (
-        faulty := np.intersect1d(list(grid.ragged), lines, True) if grid.ragged else lines[:0]
-    ).size:
-        raise ValueError(
-            f"Line {faulty[0] + 1:.0f} has {grid.ragged[int(faulty[0])]} fields where the others "
-            f"have {grid.cells.width}, so its values cannot be placed. Mend or remove it."
-        )
+    for line, count in grid.ragged.items():
+        if lines[0] <= line <= lines[-1] and lines[np.searchsorted(lines, line)] == line:
+            raise ValueError(
+                f"Line {line + 1} has {count} field{'s' * (count > 1)} where the others have "
+                f"{grid.cells.width}, so its values cannot be placed. Mend or remove it."
+            )
     return Structure(lines, start, unnamed if header is None else grid.texts(header))
 
 
@@ -84,7 +86,8 @@ def _find_header(
     numeric = is_number[later].sum(axis=0) >= np.maximum(read.is_text[later].sum(axis=0), 1)
     fullness = np.array([_fullness(grid, int(line)) for line in lines])
     numbers, words = is_number[:, numeric].sum(axis=1), read.is_text[:, numeric].sum(axis=1)
-    is_data = (numbers > words) & (fullness >= min(3, fullness.max()))
+    is_detail = read.is_text.any(axis=1) & (fullness < min(3, fullness.max()))
+    is_data = (numbers > words) & (fullness >= min(2, fullness.max())) & ~is_detail
     first = int(is_data.argmax()) if is_data.any() else lines.size
 
     wordy = (words >= np.maximum(numbers, 1)) if numeric.any() else read.is_text.sum(axis=1) > 0
@@ -98,58 +101,63 @@ def _find_header(
     elif not options.long and first < lines.size - 1:
         texts, below = grid.texts(int(lines[first])), grid.texts(int(lines[first + 1]))
         values = read.values[first:, is_number[first]]
-        if _are_names(texts, below, values, known):
+        is_expected = bool(known) and set(known) <= set(texts)
+        is_unlike = "" not in texts[1:-1] and _stands_apart(values[0], values[1:])
+        if is_expected or is_unlike or _reads_as_names(texts, below):
             return int(lines[first]), int(lines[first]) + 1
 
     is_title = (fullness < min(2, fullness.max())) & (read.is_text.sum(1) > is_number.sum(1))
     return None, int(lines[is_title.argmin()])
 
 
+def _is_rule(texts: list[str]) -> bool:
+    """Whether a line has only dashes, as a rule or a line of no units has."""
+    return not "".join(texts).strip("-")
+
+
 def _is_record(grid: Grid, lines: Array, texts: list[str], numeric: Array) -> bool:
     """Whether a line with words in place of numbers is data all the same, as ``<LOD`` would be."""
-    labels = [(j, text) for j, text in enumerate(texts) if text and not numeric[j]]
-    below = [grid.texts(int(line)) for line in lines[1:]] if labels else []
-    recurs = [text for j, text in labels if any(row[j] == text for row in below)]
-    return (
-        any(text.startswith(("<", ">")) and text[-1] != ">" for text in texts[:1])
-        or any(re.match(TIME, text) for _, text in labels[:1])
-        or (bool(labels) and len(recurs) == len(labels) and not any(map(names_an_id, recurs)))
-    )
+    labels = {j: text for j, text in enumerate(texts) if text and not numeric[j]}
+    if not labels:
+        return bool(re.match(BEYOND_A_LIMIT, texts[0]))
+    below = [grid.texts(int(line)) for line in lines[1:]]
+    recur = all(any(row[j] == text for row in below) for j, text in labels.items())
+    return recur or _is_time(next(iter(labels.values())))
 
 
-def _are_names(texts: list[str], below: list[str], values: Array, known: Collection[str]) -> bool:
-    """Whether a line of numbers names the columns, as years, station codes and positions do."""
-    head, body = values[0], values[1:]
-    if known and set(known) <= set(texts):
-        return True
-    if any(
-        t and not re.match(TIME, t) and re.match(TIME, b) for t, b in zip(texts, below, strict=True)
-    ):
-        return True
+def _is_time(text: str) -> bool:
+    return bool(re.match(TIME, text))
+
+
+def _reads_as_names(texts: list[str], below: list[str]) -> bool:
+    """Whether a line that is mostly numbers is written as a header is, unlike the next line."""
+    pairs = list(zip(texts, below, strict=True))
     padded = [sum(bool(re.match(ZERO_PADDED, text)) for text in line) for line in (texts, below)]
-    if padded[0] > 1 and not padded[1]:
-        return True
-    if (
-        head.size < 2
-        or np.unique(head).size < head.size
-        or "" in texts[1:-1]
-        or np.isnan(body).all()
-    ):
-        return False
-
-    def all_rise(rows: Array) -> Array:
-        return np.asarray(~(np.diff(rows) <= 0).any(axis=-1))
-
-    seen, steps = body[~np.isnan(body)], np.diff(head)
-    low, high = np.fmin.reduce(body), np.fmax.reduce(body)
-    reach = 5 * (seen.max() - seen.min())
-    far = seen.size >= 6 and ((head < low - reach) | (head > high + reach)).mean() > 0.5
-    counts = (
-        head.size >= 3 and (steps == 1).all() and head[0] % 1 == 0 and (seen % 1 > 0).mean() > 0.5
+    positions = [str(j) for j in range(len(texts) - 1)]
+    return (
+        any(text and not _is_time(text) and _is_time(under) for text, under in pairs)
+        or (names_an_id(texts[0]) and not names_an_id(below[0]))
+        or (padded[0] > 1 and not padded[1])
+        or (len(texts) > 2 and texts == ["", *positions] and bool(below[0]))
     )
-    full = body[(~np.isnan(body)).mean(axis=1) > 0.8]
-    rises = head.size >= 8 and all_rise(head) and not all_rise(full).any()
-    return bool(far or counts or rises)
+
+
+def _stands_apart(head: Array, body: Array) -> bool:
+    """Whether numbers are unlike those under them, as years, wavelengths and positions are."""
+    seen, steps = body[~np.isnan(body)], np.diff(head)
+    if head.size < 2 or np.unique(head).size < head.size or seen.size < 6:
+        return False
+    reach = 5 * np.ptp(seen)
+    is_far = (head < np.fmin.reduce(body) - reach) | (head > np.fmax.reduce(body) + reach)
+    counts = head.size >= 3 and (steps == 1).all() and is_whole(head)
+    full = body[np.isnan(body).mean(axis=1) < 0.2]
+    others_rise = (np.diff(full) <= 0).sum(axis=1) == 0
+    return bool(
+        is_far.mean() > 0.5
+        or (counts and (seen % 1 > 0).mean() > 0.5)
+        or (counts and head.size >= 5 and head[0] == 0 and 4 * others_rise.sum() < len(full))
+        or (head.size >= 8 and (steps > 0).all() and not others_rise.any())
+    )
 
 
 def _count_footers(grid: Grid, lines: Array) -> int:
@@ -164,6 +172,6 @@ def _count_footers(grid: Grid, lines: Array) -> int:
             count = k
         elif not is_lone_text:
             break
-        elif is_apart or grid.ragged.get(line) == 1:
+        elif is_apart or grid.ragged.get(line) == 1 or _NOTE.search(texts[0]):
             count = k
     return count

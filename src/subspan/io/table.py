@@ -15,7 +15,7 @@ from subspan.io.roles import Role
 from subspan.io.structure import Structure
 from subspan.io.workbooks import SheetGrid
 from subspan.observations import Observations
-from subspan.observations.labels import as_labels
+from subspan.observations.labels import Labels, as_labels
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Table:
         rows, columns = self._labels(cells)
         return np.asarray(rows), np.asarray(columns)
 
-    def _labels(self, cells: Any = ...) -> "list[pd.Categorical[Any]]":
+    def _labels(self, cells: Any = ...) -> list[Labels]:
         return [ids.at(self.values.shape, cells) for ids in (self.row_ids, self.column_ids)]
 
     def observations(self, *, as_list: bool = False) -> Observations:

@@ -17,6 +17,7 @@ from subspan.io.grid import Grid, text_frame
 # Other single-byte text passes through these two unharmed; a free guess garbles tables of digits.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _SAMPLE_LINES = 100
+_CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _UNSPLIT = re.compile(r"[\t;|,]|::")
 _is_number = re.compile(r"\s*[-+]?([\d.\xa0]*,\d+|[\d,]*\.\d+|\d+)([eE][-+]?\d+)?\s*").fullmatch
 _STAND_IN = "\x1f"  # Parsers take one character, so this replaces a longer separator.
@@ -96,6 +97,8 @@ class TextGrid(Grid):
 def read_text(data: bytes, separator: str | None) -> TextGrid:
     """Split a file's bytes into cells."""
     source, encoding = _decode(data)
+    if len(_CONTROLS.findall(source[:4096])) > 40:
+        raise ValueError("This is not text, a workbook, Parquet, NumPy or Matrix Market.")
     sample = list(islice(filter(str.strip, _lines(source)), _SAMPLE_LINES))
     if not sample:
         raise ValueError("The file is empty.")
@@ -117,8 +120,8 @@ def _decode(data: bytes) -> tuple[bytes, str]:
     text = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
     )[0]
-    marked = text.bom and text.encoding == "utf_8"
-    return str(text).encode(), "utf_8_sig" if marked else text.encoding
+    encoding = "utf_8_sig" if text.bom and text.encoding == "utf_8" else text.encoding
+    return data if encoding == "utf_8" else str(text).encode(), encoding
 
 
 def _lines(source: bytes) -> Iterator[str]:

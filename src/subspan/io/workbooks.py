@@ -57,10 +57,14 @@ def choose_part(candidates: Sequence[str], names: Sequence[str], wanted: str | N
     if len(candidates) == 1:
         return candidates[0]
     if candidates:
-        raise ValueError(f"The file holds {list(candidates)}; choose one with --sheet.")
+        raise ValueError(f"The file holds {_some(candidates)}; choose one with --sheet.")
     if wanted is None:
         raise ValueError("The file is empty.")
-    raise ValueError(f"There is no data under the name {wanted!r}; the file holds {list(names)}.")
+    raise ValueError(f"There is no data under the name {wanted!r}; the file holds {_some(names)}.")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
 
 
 def check_size(n_lines: int, n_columns: int) -> None:

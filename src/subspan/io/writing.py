@@ -6,7 +6,7 @@ import io
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ import polars as pl
 from subspan._files import replacing
 from subspan._typing import Array
 from subspan.io.formats import Source
-from subspan.io.grid import as_text
+from subspan.io.grid import as_integers, as_text
 from subspan.io.numbers import format_number, round_like
 from subspan.io.roles import Role
 from subspan.io.table import Column, Table
@@ -107,7 +107,9 @@ def _suffix(target: Source | None) -> str:
 def _deliver(data: bytes, target: Source | None) -> None:
     if target is None or os.fspath(target) == "-":
         sys.stdout.flush()
-        sys.stdout.buffer.write(data)
+        rest = memoryview(data)
+        while rest:  # An unbuffered stream may take only a part.
+            rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.buffer.flush()
         return
     if os.fspath(target).lower().endswith(".gz"):
@@ -147,9 +149,15 @@ def _npy_bytes(values: Array) -> bytes:
     return file.getvalue()
 
 
+def _data_columns(table: Table) -> list[pl.Series]:
+    """The lines of data. Whole numbers from a text file become integers."""
+    cells = table.grid.take(table.structure.lines)
+    return cells.get_columns() if table.grid.typed else [as_integers(column) for column in cells]
+
+
 def _filled_frame(table: Table, values: Array) -> pl.DataFrame:
     """The lines of data, with measurements as numbers, of their stored type if it holds them."""
-    columns = table.grid.take(table.structure.lines).get_columns()
+    columns = _data_columns(table)
     for k, column in enumerate(table.measured):
         dtype = columns[column.position].dtype
         if not dtype.is_numeric() or np.isnan(table.values[:, k]).any():
@@ -191,12 +199,17 @@ def _filled_workbook(table: Table, values: Array) -> bytes:
     grid = table.grid
     sheet = grid if isinstance(grid, SheetGrid) else None
     rows = [list(row) for row in (sheet.originals if sheet else grid.cells.rows())]
+
+    def put(position: int, lines: Iterable[int], cells: Iterable[Any]) -> None:
+        for line, cell in zip(lines, cells, strict=True):
+            rows[line][position] = cell
+
+    for position, cells in enumerate(_data_columns(table) if sheet is None else []):
+        put(position, table.structure.lines, cells)
     for column, observed in zip(table.measured, table.values.T, strict=True):
-        seen = np.flatnonzero(~np.isnan(observed))
-        for line, value in zip(table.structure.lines[seen], observed[seen].tolist(), strict=True):
-            rows[line][column.position] = value
+        seen = ~np.isnan(observed)
+        put(column.position, table.structure.lines[seen], observed[seen].tolist())
     for column, lines, numbers in _fills(table, values):
-        for line, value in zip(lines, numbers, strict=True):
-            rows[line][column.position] = value
+        put(column.position, lines, numbers)
     head = [] if grid.names is None else [list(grid.names)]
     return workbook_bytes(head + rows, sheet.sheet if sheet else None)
