@@ -34,6 +34,16 @@ def test_comes_close_to_the_best_possible_estimate(rng):
     assert rmse(full, fit(table).transform(table)) < 1.015 * rmse(full, oracle)
 
 
+def test_finds_that_one_column_is_the_total_of_the_others(rng):
+    parts = rng.standard_normal((1500, 8)) + rng.standard_normal((1500, 1))
+    full = np.column_stack([parts, parts.sum(axis=1)])
+    table, gaps = hide(full, 0.1)
+    errors = fit(table[:1000]).transform(table) - full
+    determined = gaps & (gaps.sum(axis=1, keepdims=True) == 1)
+    for rows in np.s_[:1000], np.s_[1000:]:
+        assert np.sqrt(np.mean(errors[rows][determined[rows]] ** 2)) < 0.25
+
+
 @pytest.mark.filterwarnings("ignore:.*Early stopping criterion")
 @pytest.mark.parametrize("load", [load_wine, load_breast_cancer, load_digits])
 def test_is_no_worse_than_scikit_learn_on_real_tables(load):

@@ -24,8 +24,9 @@ class LowRankImputer(CompletionEstimator):
 
     Factors and offsets have Gaussian priors whose covariances are learnt (Salakhutdinov and Mnih,
     2008), and whose means depend on which cells the row or column has. The estimate is the mean of
-    Gibbs draws. Cells held out early in the fit decide whether noisy rows are trusted less and
-    whether similar rows are consulted, and they calibrate the intervals; then they go back in.
+    Gibbs draws. Cells held out early in the fit decide whether noisy rows are trusted less,
+    whether a narrow table gets a free covariance, and whether similar rows are consulted. They
+    calibrate the intervals, and then go back in.
     A sweep over ``N`` cells at rank ``k`` costs about ``N k^2`` multiply-adds.
 
     Parameters

@@ -13,9 +13,10 @@ from subspan.linalg.factors import Factors
 from subspan.linalg.ridge import solve_rows, with_intercept
 from subspan.linalg.threads import Threads
 from subspan.solvers.bayes.pattern import PatternFeatures, pattern_features
-from subspan.solvers.bayes.priors import FactorPrior, LevelPrior, firmness, quick_normals
+from subspan.solvers.bayes.priors import FactorPrior, LevelPrior, Wishart, quick_normals
 from subspan.solvers.limits import LEAST_NOISE, needs_double
 
+_NOISE_LEFT = 0.02
 _REFLECTION = 0.8
 _PLAIN_SWEEPS = 3  # Far from the posterior, over-relaxation and noise levels only do harm.
 
@@ -52,6 +53,7 @@ class Chain:
         self.rng, self.threads, self.cells = rng, threads, cells
         self.precision = 2.0
         self.overrelaxed = self.sharp = False
+        self._anchor: Wishart | None = None
         self._age = 0
         by_row, by_column = cells.both_ways(np.float32, threads)
         describers = pattern_features(by_row, by_column, rng)
@@ -126,8 +128,37 @@ class Chain:
             side.prior = side.prior.widened(extra)
         self._age = 0
 
+    def saturate(self) -> None:
+        """Give every column a component of its own, which takes over nearly all of its noise.
+
+        The rows' prior is then a free covariance of the columns, shrunk toward the present one, and
+        only it and the rows are drawn from here on. It can hold what independent noise rules out,
+        such as a column that is the total of the others.
+        """
+        rows, columns, (n, m) = self.rows, self.columns, self.cells.shape
+        dtype, noise = rows.factors.dtype, np.append(self.column_noise, self.column_noise.min())
+        turn = np.column_stack([with_intercept(columns.factors).T, np.zeros(self.rank + 1)])
+        root = rows.prior.covariance_root @ turn
+        self._anchor = Wishart(m / 2, m / 2 * (root.T @ root + np.diag(noise)))
+        fresh = quick_normals(self.rng, (n, m + 1)) * np.sqrt(noise)
+        rows.factors, rows.prior = (
+            (rows.factors @ turn + fresh).astype(dtype),
+            rows.prior.turned(turn),
+        )
+        rows.levels, rows.unequal = np.ones(n), False
+        columns.factors = np.column_stack([np.eye(m, dtype=dtype), columns.factors[:, -1]])
+        columns.means = columns.factors
+        self.precision /= _NOISE_LEFT
+
+    @property
+    def saturated(self) -> bool:
+        return self._anchor is not None
+
     def sweep(self) -> None:
         """Draw every unknown once."""
+        if self.saturated:
+            self._draw(self.rows, self.columns)
+            return
         if needs_double(self.rows.factors.dtype, float(self.column_noise.min())):
             self.observe(self.cells, np.float64)
         self._age += 1
@@ -140,23 +171,24 @@ class Chain:
         n, m = self.cells.shape
         return (self.columns, self.rows) if n >= m else (self.rows, self.columns)
 
-    def _spare_scale(self, side: Side) -> float:
-        """How large the prior keeps the components that the cells do not call for.
+    def _wishart(self, side: Side) -> Wishart:
+        """The prior that sets the size of the components that the cells do not call for.
 
         Real spectra fade gradually, so by default these stand a little above the noise. If the
-        matrix is ``sharp``, of an exact rank, they stay at the limit of detection.
+        matrix is ``sharp``, of an exact rank, they stay at the limit of detection. Sparse data
+        cannot tell them from noise, so the prior has to be firm.
         """
-        scale = 40.0
+        rows, scale = min(30, len(side.factors) / 20), 40.0
         if self.sharp:
             limit = np.sqrt(np.prod(self.cells.shape, dtype=float)) / len(self.cells)
-            scale = min(scale, (2 + firmness(len(side.factors))) * np.sqrt(limit))
-        return float(min(2, scale / np.sqrt(self.precision)))
+            scale = min(scale, (2 + rows) * np.sqrt(limit))
+        return Wishart(rows, min(2, scale / np.sqrt(self.precision)) * np.eye(self.rank + 1))
 
     def _draw(self, side: Side, other: Side) -> None:
         rng, settled = self.rng, self._age > _PLAIN_SWEEPS
         reflection = _REFLECTION if settled and self.overrelaxed else 0.0
-        scale = self._spare_scale(side)
-        prior = side.prior.draw(side.features, side.gram, side.factors, scale, reflection, rng)
+        wishart = self._anchor or self._wishart(side)
+        prior = side.prior.draw(side.features, side.gram, side.factors, wishart, reflection, rng)
         pull = (prior.coefficients @ prior.precision).astype(side.features.dtype)
         solution = solve_rows(
             side.cells,
@@ -172,10 +204,13 @@ class Chain:
             threads=self.threads,
         )
         side.prior, side.factors, side.means = prior, solution.draws, solution.means
+        if not self.saturated:
+            self._draw_noise(side, other, solution.misfits, settled)
 
-        counts = side.cells.counts
+    def _draw_noise(self, side: Side, other: Side, misfits: Array, settled: bool) -> None:
+        rng, counts = self.rng, side.cells.counts
         floor = LEAST_NOISE * self.precision * other.levels.mean() * counts
-        energies = solution.misfits / side.levels + floor
+        energies = misfits / side.levels + floor
         if side.unequal and settled:
             side.shape = side.level_prior.shape(energies, rng)
             levels = rng.standard_gamma(side.shape + counts / 2) / (side.shape + energies / 2)

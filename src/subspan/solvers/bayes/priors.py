@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,17 +28,16 @@ def quick_normals(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     return _normal_quantiles().take(bits, mode="wrap").reshape(shape)
 
 
-def firmness(n_rows: int) -> float:
-    """The Wishart prior's extra freedom.
-
-    Sparse data cannot tell weak components from noise, so the prior has to keep them weak.
-    """
-    return min(30, n_rows / 20)
-
-
 def _cholesky_and_inverse(matrix: Array) -> tuple[Array, Array]:
     lower = np.linalg.cholesky(matrix)
     return lower, lapack.dtrtri(lower, lower=True)[0]
+
+
+class Wishart(NamedTuple):
+    """A prior on a precision matrix, as if ``rows`` more rows had this ``scatter`` matrix."""
+
+    rows: float
+    scatter: Array
 
 
 @dataclass(frozen=True)
@@ -59,27 +59,27 @@ class FactorPrior:
         relevances = np.append(1, np.full(n_features - 1, _FIRST_RELEVANCE))
         return cls(np.zeros((n_features, size)), np.eye(size), np.eye(size), relevances)
 
+    def turned(self, turn: Array) -> "FactorPrior":
+        """A start for the factors ``x @ turn``, with the same prior means."""
+        unit = np.eye(turn.shape[1])
+        return FactorPrior(self.coefficients @ turn, unit, unit, self.relevances)
+
     def widened(self, extra: int) -> "FactorPrior":
-        coefficients = np.insert(self.coefficients, [-1] * extra, 0, axis=1)
-        unit = np.eye(coefficients.shape[1])
-        return FactorPrior(coefficients, unit, unit, self.relevances)
+        return self.turned(np.insert(np.eye(len(self.precision)), [-1] * extra, 0, axis=1))
 
     def draw(
-        self, features: Array, gram: Array, factors: Array, scale: float, reflection: float,
+        self, features: Array, gram: Array, factors: Array, wishart: Wishart, reflection: float,
         rng: np.random.Generator,
     ) -> "FactorPrior":  # fmt: skip
-        """Draw ``P``, then ``B`` with over-relaxation, then the relevances.
-
-        The Wishart prior adds ``scale`` to the diagonal of the factors' scatter matrix.
-        """
+        """Draw ``P``, then ``B`` with over-relaxation, then the relevances."""
         old, (n, d) = self.coefficients, factors.shape
         residuals = factors - features @ old.astype(factors.dtype)
         shrunk = self.relevances[:, None] * old
-        scatter = residuals.T @ residuals + old.T @ shrunk
+        scatter = residuals.T @ residuals + old.T @ shrunk + wishart.scatter
         # The relative part outweighs rounding, so the matrix stays positive definite.
-        scatter.flat[:: d + 1] += scale + d * np.finfo(factors.dtype).eps * scatter.diagonal()
+        scatter.flat[:: d + 1] += d * np.finfo(factors.dtype).eps * scatter.diagonal()
         bartlett = np.tril(rng.standard_normal((d, d)))
-        freedom = n + len(old) + d + firmness(n)
+        freedom = n + len(old) + d + wishart.rows
         bartlett.flat[:: d + 1] = np.sqrt(rng.chisquare(freedom - np.arange(d)))
         lower, inverse = _cholesky_and_inverse(scatter)
         root = inverse.T @ bartlett

@@ -30,7 +30,8 @@ from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, next_rank
 from subspan.solvers.outcome import Outcome
 
 _ROUND = 4  # Sweeps between decisions.
-_TRIAL_ROUNDS = 3
+_TRIAL_SWEEPS = 12
+_MOST_FREE_COLUMNS = 64
 _WATCHED_CELLS = 4096
 _IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
 _SHEER = 12.0  # A drop in strength by this factor, to below it, marks an exact rank.
@@ -80,19 +81,24 @@ def fit_posterior(
     report("finding the rank", 0)
     chain = Chain(cells[~held_out], rng, threads)
     settled = _settle(chain, rank, budget)
-    weights, residuals, scores = None, np.empty(0), np.empty(0)
+    structure, weights, residuals, scores = None, None, np.empty(0), np.empty(0)
     if len(probe):
-        chain, posterior, residuals = _choose_row_weights(chain, probe, budget)
+        best = _choose_row_weights(chain, probe, budget)
+        chain, posterior, residuals = (
+            best if rank is not None else _choose_covariance(best, probe, budget)
+        )
+        structure = best.posterior if chain.saturated else None
         weights, residuals = try_neighbours(posterior, probe, residuals, threads)
         scores = residuals / np.sqrt(posterior.variance(probe.rows, probe.columns, threads))
-        del posterior
+        del best, posterior
         _take_in(chain, cells, budget)
 
     error = float(np.mean(np.square(residuals))) if len(probe) else 1 / chain.precision
     average, precise = _average(chain, tol, max(error, LEAST_NOISE), budget)
     posterior, neighbourhoods = average.posterior(), None
+    structure = structure or posterior  # A free covariance says nothing of rank or noise.
     counts = chain.rows.cells.counts, chain.columns.cells.counts
-    found = np.count_nonzero(posterior.factors.strengths(*counts, len(cells)) > error)
+    found = np.count_nonzero(structure.factors.strengths(*counts, len(cells)) > error)
     if weights is not None:
         report("consulting similar rows", 0)
         neighbourhoods = Neighbourhoods.of(posterior, weights)
@@ -102,6 +108,8 @@ def fit_posterior(
     solution = BayesianSolution(
         posterior,
         with_average(posterior.model.columns),
+        structure.model.noise,
+        structure.model.doubt,
         fingerprints(cells),
         neighbourhoods,
         Calibration.fit(scores),
@@ -162,32 +170,46 @@ def _take_in(chain: Chain, cells: Cells, budget: _Budget) -> None:
     chain.overrelaxed = True
 
 
+def _try(chain: Chain, probe: Cells, budget: _Budget, stage: str, warm_up: int) -> _Trial:
+    total = budget.share(0.3, warm_up + _TRIAL_SWEEPS) or 1
+    average = Average(chain)
+    for done in range(total):
+        budget.sweep(chain, stage, done, total)
+        if done >= min(warm_up, total // 2):
+            average.add()
+    posterior = average.posterior()
+    return _Trial(chain, posterior, probe.values - posterior.factors.at(probe.rows, probe.columns))
+
+
 def _choose_row_weights(chain: Chain, probe: Cells, budget: _Budget) -> _Trial:
     """Try the chain as it is, and then trusting noisy rows less, if the rows differ.
 
     Weights help when some sources are worse. They hurt when the rows that look noisy are only
     the large ones, in which the model misses more because there is more to miss.
     """
-
-    def trial(chain: Chain, stage: str, warm_up: int, fraction: float) -> _Trial:
-        total = budget.share(fraction, warm_up + _TRIAL_ROUNDS * _ROUND) or 1
-        average = Average(chain)
-        for done in range(total):
-            budget.sweep(chain, stage, done, total)
-            if done >= min(warm_up, total // 2):
-                average.add()
-        posterior = average.posterior()
-        return _Trial(
-            chain, posterior, probe.values - posterior.factors.at(probe.rows, probe.columns)
-        )
-
-    equal = trial(chain, "checking on held-out cells", 0, 0.3)
+    equal = _try(chain, probe, budget, "checking on held-out cells", 0)
     if equal.posterior.model.shape > _ALIKE:
         return equal
     other = chain.fork()
     other.rows.unequal = True
-    weighed = trial(other, "weighing the rows", _ROUND, 0.5)
+    weighed = _try(other, probe, budget, "weighing the rows", _ROUND)
     return weighed if advantage(weighed.residuals, equal.residuals) > 0.5 else equal
+
+
+def _choose_covariance(factors: _Trial, probe: Cells, budget: _Budget) -> _Trial:
+    """Try a free covariance of the columns, if they are few and the rows many.
+
+    It gains more than the factors do from further sweeps and from the probe's cells, so it need
+    only not be clearly worse, unless the rank is exact.
+    """
+    n, m = probe.shape
+    if not 2 < m <= min(n / 3, _MOST_FREE_COLUMNS):
+        return factors
+    chain = factors.chain.fork()
+    chain.saturate()
+    free = _try(chain, probe, budget, "relating the columns", 2)
+    needed = 1 if chain.sharp else -2
+    return free if advantage(free.residuals, factors.residuals) > needed else factors
 
 
 def _average(chain: Chain, tol: float, error: float, budget: _Budget) -> tuple[Average, bool]:

@@ -29,10 +29,16 @@ def fingerprints(cells: Cells) -> Array:
 
 @dataclass(frozen=True)
 class BayesianSolution:
-    """The posterior, with what held-out cells added to it. ``columns`` ends with the average."""
+    """The posterior, with what held-out cells added to it. ``columns`` ends with the average.
+
+    Each column's noise and doubt are those of the factor model, even where the posterior has a
+    free covariance in their place.
+    """
 
     posterior: Posterior
     columns: Array
+    column_noise: Array
+    column_doubt: Array
     fingerprints: Array
     neighbourhoods: Neighbourhoods | None
     calibration: Calibration
@@ -47,14 +53,9 @@ class BayesianSolution:
     def pattern(self) -> Pattern:
         return self.posterior.rows.pattern
 
-    @property
-    def column_noise(self) -> Array:
-        return self.posterior.model.noise
-
     def error_variances(self) -> Array:
         """Each column's held-out mean squared error, shrunk toward a multiple of its noise."""
-        (counts, squares), model = self.held_out, self.posterior.model
-        noise = model.noise + model.doubt
+        (counts, squares), noise = self.held_out, self.column_noise + self.column_doubt
         guess = noise * (squares.sum() / (counts @ noise) if counts.any() else np.nan)
         return np.asarray((squares + _CELLS_FOR_ERROR * guess) / (counts + _CELLS_FOR_ERROR))
 
@@ -95,8 +96,10 @@ class BayesianSolution:
         levels = np.sqrt(np.append(rows.noise, self.posterior.average_noise))[:, None]
         unknown = np.square(model.loadings).sum(axis=1).mean() + model.noise.mean()
         noise = np.sqrt(np.append(model.noise, unknown))
-        offset_doubt = np.minimum(model.doubt, model.noise / np.maximum(model.counts, 1))
-        factor_doubt = (model.doubt - offset_doubt) / d
+        offset_doubt = np.minimum(
+            self.column_doubt, self.column_noise / np.maximum(model.counts, 1)
+        )
+        factor_doubt = (self.column_doubt - offset_doubt) / d
 
         for _ in range(n_draws):
             z = rng.standard_normal((n + 1, d))
