@@ -90,6 +90,7 @@ def fit_posterior(
         structure = best.posterior if chain.saturated else None
         weights, residuals = try_neighbours(posterior, probe, residuals, threads)
         scores = residuals / np.sqrt(posterior.variance(probe.rows, probe.columns, threads))
+        scores *= _typical_noise(posterior) ** 0.25
         del best, posterior
         _take_in(chain, cells, budget)
 
@@ -112,10 +113,19 @@ def fit_posterior(
         structure.model.doubt,
         fingerprints(cells),
         neighbourhoods,
-        Calibration.fit(scores),
+        Calibration.fit(scores / _typical_noise(posterior) ** 0.25),
         HeldOut(count_cells(probe.columns, cells.shape[1]), errors),
     )
     return Outcome(solution, int(found), budget.used, settled and precise)
+
+
+def _typical_noise(posterior: Posterior) -> float:
+    """The geometric mean of the columns' noise variances.
+
+    On small tables it goes on falling after the probe has gone back in, and the errors fall about
+    half as fast on a log scale. The calibration makes up for the other half.
+    """
+    return float(np.exp(np.log(posterior.model.noise).mean()))
 
 
 def _probe_size(n_cells: int) -> int:
