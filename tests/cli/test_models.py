@@ -35,7 +35,11 @@ def test_recommendations_for_one_row_and_for_all(run, results, model):
 def test_new_rows_are_folded_in(run, results, model):
     Path("new.csv").write_text("ann,501,5\nann,502,1\nann,999,3\nbo,503,4\n")
     lines = results("recommend model --ratings new.csv --row ann")
-    assert list(lines["column"]) == list(model.fold_in({501: 5, 502: 1}).recommend(0))
+    ann = model.fold_in({501: 5, 502: 1})
+    assert list(lines["column"]) == list(ann.recommend(0))
+    Path("pairs.csv").write_text("ann,510\n")
+    predicted = results("predict model pairs.csv --ratings new.csv")["value"]
+    assert_allclose(predicted, ann.predict_entries(0, 510), rtol=1e-5)
     assert "999" in run("recommend model --ratings new.csv").stderr
 
 

@@ -109,7 +109,7 @@ def test_a_recurring_code_is_refused_until_it_is_declared(read, readings, code):
 
 
 def test_the_message_names_a_column_in_which_the_code_is_a_value(read, rng):
-    with pytest.raises(ValueError, match=r"Column 'count' has 99 among.*--keep 1"):
+    with pytest.raises(ValueError, match=r"Column 'count' has 99 among.*--keep count"):
         read(as_csv(count=range(100, 80, -1), joke=[99, 99, *rng.uniform(-10, 10, 18)]))
 
 

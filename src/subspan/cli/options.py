@@ -37,35 +37,22 @@ Rank = Annotated[
 Intervals = Annotated[
     float | None, _option("--intervals", "LEVEL", "Also give bounds at this level, such as 0.9.")
 ]
+Ratings = Annotated[
+    Path | None, _option("--ratings", "FILE", "Answer for these new rows, with no refit.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON on standard output.")]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Splitting:
-    """How to find the cells of a file."""
-
-    columns: Annotated[
-        str | None, _option("--columns", "ROW,COL[,VALUE]", "Which columns of a list to read.")
-    ] = None
-    header_rows: Annotated[
-        int | None, _option("--header-rows", "N", "Lines above the data; 0 for none.", min=0)
-    ] = None
-    separator: Annotated[str | None, _option("--separator", "TEXT", "Between fields.")] = None
-    sheet: Annotated[str | None, _option("--sheet", "NAME", "The sheet or array to read.")] = None
-
-    def options(self) -> dict[str, Any]:
-        """The keywords of the readers in ``subspan.io``."""
-        given = vars(self) | {"columns": self.columns and self.columns.split(",")}
-        return {name: value for name, value in given.items() if value is not None}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reading(Splitting):
-    """What the cells of a file mean."""
+class Reading:
+    """How to read a file: the flags of ``subspan.io.Options``."""
 
     long: Annotated[
         bool | None,
         _option("--long/--wide", "", "A list of row id, column id and value, or a table."),
+    ] = None
+    columns: Annotated[
+        str | None, _option("--columns", "ROW,COL,VALUE", "Which columns of a list to read.")
     ] = None
     missing: Annotated[
         list[str] | None, _option("--missing", "CODE", "A number or text that stands for a gap.")
@@ -80,6 +67,16 @@ class Reading(Splitting):
         list[str] | None, _option("--measure", "COLUMN", "Model it, though it looks like an id.")
     ] = None
     decimal: Annotated[str | None, _option("--decimal", "MARK", "A point or a comma.")] = None
+    header_rows: Annotated[
+        int | None, _option("--header-rows", "N", "Lines above the data; 0 for none.", min=0)
+    ] = None
+    separator: Annotated[str | None, _option("--separator", "TEXT", "Between fields.")] = None
+    sheet: Annotated[str | None, _option("--sheet", "NAME", "The sheet or array to read.")] = None
+
+    def options(self) -> dict[str, Any]:
+        """The keywords of the readers in ``subspan.io``."""
+        given = vars(self) | {"columns": self.columns and self.columns.split(",")}
+        return {name: value for name, value in given.items() if value is not None}
 
     def read(self, path: Path, like: Iterable[Any] | None = None) -> "Table":
         from subspan.io import read_table

@@ -7,7 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import typer
@@ -54,10 +54,20 @@ def _without_tracebacks() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
+        _drop_stuck_output()
         message = f"{error.filename}: " * bool(error.filename) + f"{error.strerror or error}."
         raise _failure(message, _BAD_INPUT if isinstance(error, _BAD_PATHS) else _FAILURE) from None
     except (ValueError, IndexError, MemoryError) as error:
         raise _failure(str(error) or "There is not enough memory.", _BAD_INPUT) from None
+
+
+def _drop_stuck_output() -> None:
+    """Python would try standard output again as it exits, and complain."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
 
 
 def _failure(message: str, status: int) -> typer.Exit:

@@ -24,6 +24,7 @@ _DAMAGE = (
     EOFError,
     NotImplementedError,
     gzip.BadGzipFile,
+    pl.exceptions.PanicException,
     pl.exceptions.PolarsError,
     zipfile.BadZipFile,
     zlib.error,

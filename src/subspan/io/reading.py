@@ -136,9 +136,9 @@ class _Reader:
         if not self.options.columns:
             return roles.find_list_columns(self.structure.names, count)
         positions = [self._position(column) for column in self.options.columns]
-        if len(set(positions)) != count or len(positions) != count:
+        if not count <= len(set(positions)) == len(positions) <= 3:
             raise ValueError(f"--columns takes {count} different columns: {parts}.")
-        return positions
+        return positions[:count]
 
     def ids(self, positions: Sequence[int]) -> list[Ids]:
         sides = Ids.of(self.grid.take(self.lines, positions))
@@ -221,6 +221,9 @@ class _Reader:
     def _name(self, position: int) -> str:
         return repr(self.names[position]) if self.structure.names[position] else str(position + 1)
 
+    def _keep(self, position: int) -> str:
+        return f"--keep {shlex.quote(self.names[position])}"
+
     def _check(self, numbers: Numbers, positions: list[int]) -> None:
         """Refuse cells that are no numbers, or may not be the numbers that they seem."""
 
@@ -239,7 +242,7 @@ class _Reader:
                     f"If the line holds names or units, pass --header-rows {self.lines[0] + 1}."
                 ]
             if not self.options.long:
-                ways += [f"To leave the column as it is, pass --keep {position + 1}."]
+                ways += [f"To leave the column as it is, pass {self._keep(position)}."]
             place = self._place(index, position)
             raise ValueError(f"{place} holds {text!r}, which is no finite number. {' '.join(ways)}")
         if cell := first(numbers.in_doubt):
@@ -263,18 +266,18 @@ class _Reader:
             for k in np.setdiff1d(np.flatnonzero(amid), code.columns)[:1]:
                 message += (
                     f" Column {self._name(positions[k])} has {text} among its ordinary values; "
-                    f"--keep {positions[k] + 1} leaves that column as it is."
+                    f"{self._keep(positions[k])} leaves that column as it is."
                 )
             raise ValueError(message)
 
 
 def _unique_names(written: Sequence[str]) -> list[str]:
-    """Names that tell the columns apart, with accents in one form."""
-    names, seen = dict[str, None](), Counter[str]()
-    for j, text in enumerate(written):
-        name = stem = unicodedata.normalize("NFC", text) or str(j + 1)
-        while name in names:
-            seen[stem] += 1
-            name = f"{stem} ({seen[stem] + 1})"
-        names[name] = None
-    return list(names)
+    """Names that tell the columns apart, with accents in one form. Written ones choose first."""
+    places, repeats = dict[str, int](), Counter[str]()
+    for j in sorted(range(len(written)), key=lambda j: not written[j]):
+        name = stem = unicodedata.normalize("NFC", written[j]) or str(j + 1)
+        while name in places:
+            repeats[stem] += 1
+            name = f"{stem} ({repeats[stem] + 1})"
+        places[name] = j
+    return sorted(places, key=places.__getitem__)
