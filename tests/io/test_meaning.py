@@ -193,6 +193,7 @@ def test_pairs_take_the_types_of_a_models_labels(save, header):
     rows, columns = read_pairs(save(f"{header}7,x\n007,y\nann,x\n"), [7, 8], ["x"])
     assert (rows.tolist(), columns.tolist()) == ([7, "007", "ann"], ["x", "y", "x"])
     assert read_pairs(save(f"{header}7,1\n9,2\n"), ["007", "7"], [1])[0].tolist() == ["7", "9"]
+    assert len(read_pairs(save(f"{header}id_1,x\nid_2,y\n"), ["id_1"], ["x"])[0]) == 2
     days = pd.date_range("2024-05-01", periods=3)
     assert match_ids(["2024-05-02"], days.to_numpy()).tolist() == [days[1]]
 

@@ -28,16 +28,16 @@ class Ids:
 
     @classmethod
     def _of(cls, column: pl.Series) -> Self:
-        # All the work on text is done on the distinct ids, which are few.
-        distinct = column.drop_nulls().unique()
-        texts = distinct.cast(pl.String).str.strip_chars().replace("", None)
-        labels = as_integers(texts.drop_nulls().unique())
-        places = as_integers(texts).rank("dense").fill_null(0).cast(pl.Int32) - 1
-        keys = distinct.to_physical().to_numpy()
-        lookup = np.full(int(keys.max(initial=0)) + 2, -1, np.int32)
-        lookup[keys] = places.to_numpy()
-        codes = lookup[column.to_physical().fill_null(lookup.size - 1).to_numpy()]
-        return cls(pd.Index(labels.sort().to_numpy()), codes[:, None])
+        # The work on text is done on one example of each category, and there are few of those.
+        keys = (column.to_physical() + 1).fill_null(0).to_numpy()
+        lookup = np.full(int(keys.max()) + 1, -1, np.int32)
+        lookup[keys] = np.arange(keys.size, dtype=np.int32)
+        used = lookup >= 0
+        texts = as_integers(
+            column[lookup[used]].cast(pl.String).str.strip_chars().replace("", None)
+        )
+        lookup[used] = texts.rank("dense").fill_null(0).cast(pl.Int32).to_numpy() - 1
+        return cls(pd.Index(texts.drop_nulls().unique().sort().to_numpy()), lookup[keys][:, None])
 
     def at(self, shape: tuple[int, ...], cells: Any = ...) -> Labels:
         """The labels of some cells of an array of this shape, by default of all, row by row."""

@@ -95,12 +95,15 @@ def _find_header(
     texts = grid.texts(int(lines[best]))
     if wordy[best] and best < first and 2 * fullness[best] > fullness.max():
         # With no numbers to go by, a table's first line is its header, but a list's need not be.
-        is_header = numeric.any() or not options.long or any(map(names_an_id, texts))
+        last = grid.texts(int(lines[-1]))
+        names_ids = sum(map(names_an_id, texts)) > sum(map(names_an_id, last))
+        is_header = numeric.any() or not options.long or names_ids
         if is_header and not _is_record(grid, lines[best:], texts, numeric):
             return int(lines[best]), int(lines[best]) + 1
     elif not options.long and first < lines.size - 1:
         texts, below = grid.texts(int(lines[first])), grid.texts(int(lines[first + 1]))
         values = read.values[first:, is_number[first]]
+        values[np.isinf(values)] = np.nan
         is_expected = bool(known) and set(known) <= set(texts)
         is_unlike = "" not in texts[1:-1] and _stands_apart(values[0], values[1:])
         if is_expected or is_unlike or _reads_as_names(texts, below):
