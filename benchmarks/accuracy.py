@@ -35,7 +35,7 @@ def ratings(track: Track, names: list[str]) -> None:
 
 
 def tables(track: Track, names: list[str]) -> None:
-    """RMSE beside peers, which get standardised columns and their best setting on the test cells."""
+    """RMSE beside peers, given standardised columns and their best setting on the test cells."""
     show("Data", *PEERS, "Default", "Ratio", "Covered", "By row count", "By width", header=True)
     for name in names or TABLES:
         train, test = track.load(name)

@@ -126,7 +126,11 @@ def _read(path):
 def _peak_bytes():
     """From Linux alone: the portable figure starts at the parent's peak."""
     status = Path("/proc/self/status")
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) if status.exists() else np.nan
+    return (
+        1024 * int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
+        if status.exists()
+        else np.nan
+    )
 
 
 def main(folder, name, threads):

@@ -18,7 +18,7 @@ LIBMF = [
 CMFREC = [
     {"k": rank, "niter": sweeps, "lambda_": penalty, "scale_lam": scaled}
     for rank, sweeps, (penalty, scaled) in product(
-        (8, 16, 32), (3, 4, 6, 10), ((15, False), (0.05, True), (0.07, True))
+        (10, 20, 40), (4, 6, 10), ((15, False), (20, False), (27, False), (0.06, True))
     )
 ]
 MYFM = {

@@ -188,7 +188,7 @@ def _find_outliers(cells: Cells, summary: Summary, known: Array, own_units: bool
 
 
 def _beyond_fence(cells: Cells, centres: Array, reach: Array) -> Array:
-    """Cells beyond the fence, unless another in the row confirms them by being nearly as far out."""
+    """Cells beyond the fence, unless another in the row is nearly as far out and confirms them."""
     distances = np.abs(cells.values - centres[cells.columns])
     with np.errstate(divide="ignore", invalid="ignore"):
         extremity = np.nan_to_num(distances / reach[cells.columns], posinf=np.inf)

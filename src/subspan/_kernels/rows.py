@@ -11,6 +11,7 @@ factorisation forward-substitutes on its way. After the matrix come a few vector
 and the gathered cells.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ _N_SLOTS = 3
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """Zeros that start on a vector boundary, so that no load straddles two cache lines."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + VECTOR_BYTES, np.uint8)
     skip = -raw.ctypes.data % VECTOR_BYTES
     return np.ndarray(shape, dtype, raw, skip)

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar, cast
 
-import narwhals.stable.v2 as nw
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse

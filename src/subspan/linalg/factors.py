@@ -72,4 +72,4 @@ class Factors:
 
 def with_average(lines: Array) -> Array:
     """Factors with their mean appended as one more line, in double precision."""
-    return np.vstack([lines, lines.mean(axis=0, dtype=np.float64)])
+    return np.ascontiguousarray(np.vstack([lines, lines.mean(axis=0, dtype=np.float64)]))

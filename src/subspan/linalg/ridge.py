@@ -1,5 +1,6 @@
 """One Bayesian ridge regression per row: the step that every factor model repeats."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -76,6 +77,12 @@ def solve_rows(
             raise ValueError(f"Expected an array of shape {shape}, got {array.shape}.")
         return plain(array, dtype)
 
+    if cells.indices.size < m // 2:  # Such as one new row: pack only the columns that it has.
+        used, m = cells.indices, cells.indices.size
+        cells = replace(cells, indices=np.arange(m, dtype=np.int32), n_columns=m)
+        design = design[used]
+        shifts = None if shifts is None else shifts[used]
+        column_weights = None if column_weights is None else column_weights[used]
     roots = np.sqrt(checked(column_weights, m))
     packed = aligned_zeros((m, padded_width(d, dtype)), dtype)
     packed[:, :d] = design

@@ -36,6 +36,12 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@cache
+def _every_core() -> int:
+    """Asked once, for the answer takes longer than solving a new row."""
+    return int(effective_n_jobs(-1))
+
+
 class _SerialBlas:
     """The BLAS limit is process-wide, so overlapping calls share it and the last one lifts it."""
 
@@ -63,7 +69,7 @@ _serial_blas = _SerialBlas()
 @contextmanager
 def threads(n_jobs: int | None) -> Iterator[Threads]:
     """Threads for the ``with`` block. ``n_jobs`` follows joblib: -1 is every core."""
-    count = effective_n_jobs(n_jobs)
+    count = _every_core() if n_jobs == -1 else effective_n_jobs(n_jobs)
     with _serial_blas:
         if count == 1:
             yield Threads()

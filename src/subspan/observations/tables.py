@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_array

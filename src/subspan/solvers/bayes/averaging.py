@@ -83,7 +83,7 @@ class Average:
         chain, count = self._chain, self.count
         factors = Factors(
             np.column_stack([self._scores, self._row_offsets]) / count,
-            np.column_stack([self._basis, self._column_offsets / count]),
+            np.ascontiguousarray(np.column_stack([self._basis, self._column_offsets / count])),
         )
         model = RowModel.from_covariance(
             factors.right,
