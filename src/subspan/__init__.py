@@ -24,7 +24,7 @@ __all__ = [
     "metrics",
     "model_selection",
 ]
-__version__ = "0.1.0.dev0"
+__version__ = "0.1.0"
 
 _HOMES = {
     "ALS": "completion",

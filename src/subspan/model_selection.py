@@ -109,7 +109,6 @@ def evaluate(
     rows, columns, truth = test.to_triplets()
     at = train.column_axis.locate(columns)
 
-    start = time.perf_counter()
     scaling = Layout.fit(train, "auto")[0].scaling
     units = np.where(scaling.scales > 0, scaling.scales, np.nan)[at]
 
@@ -123,7 +122,7 @@ def evaluate(
             "cells": int(np.count_nonzero(~np.isnan(estimate))),
         }
 
-    lines = {"mean": line(scaling.centres[at], time.perf_counter() - start)}
+    lines = {"mean": line(scaling.centres[at], 0.0)}
     chosen = {"default": LowRankImputer()} if methods is None else methods
     for name, estimator in {"offsets": ALS(n_components=0), **chosen}.items():
         model, covered = clone(estimator), np.nan
