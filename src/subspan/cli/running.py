@@ -1,6 +1,7 @@
 """What happens around every command: shared options, progress, warnings, and ways to fail."""
 
 import dataclasses
+import gc
 import inspect
 import os
 import signal
@@ -8,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 import typer
@@ -35,8 +37,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     def run(**given: Any) -> None:
         for name, group in groups.items():
             given[name] = group(**{field: given.pop(field) for field in fields[name]})
-        with _without_tracebacks(), _cleaning_up_if_ended(), _applied(given["running"]):
-            function(**given)
+        with _without_tracebacks(), _cleaning_up_if_ended():
+            _load_libraries(given["running"])
+            with _showing_warnings():
+                function(**given)
 
     flat = [parameter for name, parameter in parameters.items() if name not in groups]
     flat += [field for group in fields.values() for field in group.values()]
@@ -85,11 +89,24 @@ def _cleaning_up_if_ended() -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
-@contextmanager
-def _applied(running: Running) -> Iterator[None]:
-    """Limit the threads that read files, and show each warning as a plain line."""
-    if running.threads and "polars" not in sys.modules:
+def _load_libraries(running: Running) -> None:
+    """Import with the garbage collector off: its passes over modules take half a second."""
+    if "subspan.io" in sys.modules:
+        return
+    if running.threads:
         os.environ["POLARS_MAX_THREADS"] = str(running.threads)
+    gc.disable()
+    try:
+        for name in "subspan.completion", "subspan.io":
+            import_module(name)
+        gc.freeze()
+    finally:
+        gc.enable()
+
+
+@contextmanager
+def _showing_warnings() -> Iterator[None]:
+    """Show each warning as a plain line."""
     from subspan import EmptyColumnWarning
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
