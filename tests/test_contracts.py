@@ -95,7 +95,7 @@ def test_a_new_row_does_not_depend_on_its_company(estimator, table):
 def test_attributes_rebuild_the_matrix(estimator, table):
     model = estimator.fit(table * np.arange(1, 21))
     rebuilt = model.row_offsets_[:, None] + model.row_factors_ @ model.components_
-    rebuilt = model.mean_ + model.column_offsets_ + model.scale_ * rebuilt
+    rebuilt = model.link_(model.mean_ + model.column_offsets_ + model.scale_ * rebuilt)
     assert_allclose(rebuilt.ravel(), model.predict_entries(*every_cell(table.shape)), atol=1e-8)
     gram = model.components_ @ model.components_.T
     assert_allclose(gram, np.eye(model.n_components_), atol=1e-10)

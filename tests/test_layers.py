@@ -15,7 +15,7 @@ LAYERS = [
     "fitted storage",
     "layout",
     "solvers",
-    "datasets metrics scaling",
+    "datasets links metrics scaling",
     "observations",
     "linalg progress",
     "_kernels",

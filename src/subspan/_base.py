@@ -4,7 +4,7 @@ import copy
 import os
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Self, get_args
 
@@ -48,9 +48,12 @@ class CompletionEstimator(
     row_offsets_ : (n_rows,) array
     row_factors_ : (n_rows, n_components_) array
     components_ : (n_components_, n_columns) array
-        Before it is held to the data's bounds, the fitted matrix is
+        Before it is held to the data's bounds, the fitted matrix is ``link_`` of
         ``mean_ + column_offsets_ + scale_ * (row_offsets_[:, None] + row_factors_ @ components_)``.
         Components are orthonormal, strongest first. ``scale_`` is 1 if columns share their units.
+    link_ : callable
+        ``link_(z, column=None)`` takes entries of that low-rank matrix to values. It is the identity
+        unless ``has_link_``. Where columns have their own links, name one, or give whole rows.
     rank_ : int
         How many of the components stand out from the noise.
     noise_variance_ : (n_columns,) array
@@ -271,6 +274,28 @@ class CompletionEstimator(
         if labels is None or input_features is not None:
             return np.asarray(super().get_feature_names_out(input_features))
         return np.array([str(label) for label in labels], object)
+
+    @property
+    def has_link_(self) -> bool:
+        return self._fitted.solution.link is not None
+
+    @property
+    def link_(self) -> Callable[..., Array]:
+        matrix = self._fitted
+
+        def link(z: Any, column: Any = None) -> Array:
+            index, axis = np.array(z, float, ndmin=1), matrix.layout.columns.axis
+            if column is not None:
+                columns = axis.locate(column)
+            elif matrix.has_one_link:
+                columns = np.zeros(1, np.int32)
+            elif index.shape[-1] == axis.size:
+                columns = np.arange(axis.size)
+            else:
+                raise ValueError("Each column has its own link, so call link_(z, column).")
+            return matrix.through_link(index, columns).reshape(np.shape(z))
+
+        return link
 
     @property
     def mean_(self) -> Array:

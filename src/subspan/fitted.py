@@ -40,7 +40,8 @@ class FittedMatrix:
     def with_rows(self, layout: Layout, solution: Solution) -> Self:
         """Other rows over the same columns, sharing the work already done on those."""
         other = type(self)(layout, solution)
-        vars(other).update(_right=self._right, _right_in_units=self._right_in_units)
+        for name in "_right", "_right_in_units", "_relative_units", "has_one_link":
+            vars(other)[name] = getattr(self, name)
         return other
 
     def locate(self, rows: Any, columns: Any) -> tuple[Array, Array]:
@@ -57,14 +58,31 @@ class FittedMatrix:
         return self.layout.rows.slots[rows], self.layout.columns.slots[columns]
 
     def standardised(self, rows: Array, columns: Array) -> Array:
-        return self.solution.factors.at(*self.slots(rows, columns))
+        return self._linked(self.solution.factors.at(*self.slots(rows, columns)), columns)
+
+    def _linked(self, index: Array, columns: Array | slice) -> Array:
+        link = self.solution.link
+        return index if link is None else link(index, self.layout.columns.slots[columns])
 
     def entries(self, rows: Array, columns: Array) -> Array:
         return self.layout.scaling.restore(self.standardised(rows, columns), columns)
 
+    def through_link(self, index: Array, columns: Array | slice) -> Array:
+        """The values for entries of the matrix that ``parts`` gives."""
+        if self.solution.link is None:
+            return index
+        return self.layout.scaling.restore(self._linked(index, columns), columns)
+
+    @cached_property
+    def has_one_link(self) -> bool:
+        """Whether the same function takes every column's index to the user's units."""
+        link, scaling = self.solution.link, self.layout.scaling
+        alike = all((part == part[0]).all() for part in (scaling.centres, scaling.scales))
+        return link is None or (link.is_shared and alike)
+
     def table(self, observed: Cells, noise: Array | None = None) -> Array:
         """Every entry, plus standardised ``noise`` if given, with the observed cells put back."""
-        table: Array = self._left(np.arange(observed.shape[0])) @ self._right
+        table = self._linked(self._left(np.arange(observed.shape[0])) @ self._right, slice(-1))
         if noise is not None:
             table += noise[self.layout.rows.slots[:-1]][:, self.layout.columns.slots[:-1]]
         observed.write_into(self.layout.scaling.restore(table, slice(-1)))
@@ -79,11 +97,11 @@ class FittedMatrix:
         size = max(_BLOCK_CELLS // self.layout.columns.axis.size, 16)
         k = min(k, self.layout.columns.axis.size)
         columns = np.empty((rows.size, k), np.int32)
-        right, unrated = self._right_in_units, np.flatnonzero(~self.layout.columns.observed[:-1])
+        unrated = np.flatnonzero(~self.layout.columns.observed[:-1])
 
         def search(starts: range) -> None:
             for block in (slice(start, start + size) for start in starts):
-                scores = self._left(rows[block]).astype(np.float32) @ right
+                scores = self._scores(self._left(rows[block]))
                 scores[self.layout.seen(rows[block], self.solution.pattern)] = -np.inf
                 scores[:, unrated] = -np.inf
                 largest_per_row(scores, np.empty(k, np.float32), columns[block])
@@ -91,6 +109,13 @@ class FittedMatrix:
         threads.run([partial(search, starts) for starts in _shares(rows.size, size)])
         values = self.entries(np.repeat(rows, k), columns.ravel())
         return columns, values.reshape(columns.shape)
+
+    def _scores(self, left: Array) -> Array:
+        """Single-precision numbers in the same order as the entries of each row."""
+        if self.has_one_link:
+            return np.asarray(left.astype(np.float32) @ self._right_in_units)
+        centres, scales = self._relative_units
+        return np.asarray(centres + scales * self._linked(left @ self._right, slice(-1)), "f4")
 
     def _left(self, rows: Array) -> Array:
         factors = self.solution.factors.left[self.layout.rows.slots[rows]]
@@ -105,10 +130,18 @@ class FittedMatrix:
     @cached_property
     def _right_in_units(self) -> Array:
         """As ``_right``, to entries in the user's units, up to one shift and one scale."""
+        centres, scales = self._relative_units
+        right = self._right * scales
+        right[-1] += centres
+        return np.asarray(right, np.float32)
+
+    @cached_property
+    def _relative_units(self) -> Array:
+        """The columns' centres and scales, shifted and scaled to suit single precision."""
         scaling, observed = self.layout.scaling, self.layout.columns.observed[:-1]
-        centres, right = scaling.centres[:-1], self._right * scaling.scales[:-1]
-        right[-1] += np.where(observed, centres - np.median(centres[observed]), 0)
-        return np.asarray(right / (np.abs(right).max() or 1), np.float32)
+        centres = scaling.centres[:-1] - np.median(scaling.centres[:-1][observed])
+        units = np.array([np.where(observed, centres, 0), scaling.scales[:-1]])
+        return np.asarray(units / (np.abs(units).max() or 1))
 
     @cached_property
     def parts(self) -> Parts:
@@ -120,6 +153,8 @@ class FittedMatrix:
             for side, lines in ((factors.left, layout.rows), (factors.right, layout.columns))
         )
         centres, scales = layout.scaling.centres[:-1], layout.scaling.scales[:-1]
+        if self.solution.link is not None:  # The units come after the link.
+            centres, scales = np.zeros_like(centres), np.ones_like(scales)
         unit = scales[0] if scales[0] and (scales == scales[0]).all() else 1
         return Parts(
             centres + scales * mean,

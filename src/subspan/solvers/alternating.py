@@ -59,6 +59,10 @@ class RidgeSolution:
     root_unit: float
 
     @property
+    def link(self) -> None:
+        return None
+
+    @property
     def column_noise(self) -> Array:
         return self.noise_variance / self.levels
 

@@ -7,6 +7,7 @@ from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import Pattern
 from subspan.linalg.factors import Factors
 from subspan.linalg.threads import Threads
+from subspan.links import Link
 
 
 class Solution(Protocol):
@@ -15,6 +16,10 @@ class Solution(Protocol):
     @property
     def factors(self) -> Factors:
         """The matrix, with the average training row and column appended."""
+
+    @property
+    def link(self) -> Link | None:
+        """What takes the entries of ``factors`` to the values, if they are not the values."""
 
     @property
     def pattern(self) -> Pattern:

@@ -50,6 +50,10 @@ class BayesianSolution:
         return Factors(left, self.columns)
 
     @property
+    def link(self) -> None:
+        return None
+
+    @property
     def pattern(self) -> Pattern:
         return self.posterior.rows.pattern
 
