@@ -18,12 +18,12 @@ from subspan._typing import Array
 from subspan.fitted import FittedMatrix
 from subspan.layout import Layout
 from subspan.linalg.cells import Cells
-from subspan.linalg.threads import Threads, threads
+from subspan.linalg.threads import threads
 from subspan.metrics import rmse
 from subspan.observations import Axis, Observations
 from subspan.observations.labels import as_labels
 from subspan.scaling import Scale
-from subspan.solvers.outcome import Outcome, Solution
+from subspan.solvers.outcome import Outcome, Problem, Solution
 from subspan.storage import ModelFile, write_model
 
 _LARGEST_GIVEN_RANK = 1000
@@ -79,9 +79,7 @@ class CompletionEstimator(
     _takes_weights = False
 
     @abstractmethod
-    def _solve(
-        self, cells: Cells, rank: int | None, rng: np.random.Generator, threads: Threads
-    ) -> Outcome:
+    def _solve(self, problem: Problem) -> Outcome:
         """Fit standardised cells."""
 
     def fit(self, X: Any, y: None = None) -> Self:
@@ -101,7 +99,9 @@ class CompletionEstimator(
         rank = self._given_rank(data.shape)
         with threads(self.n_jobs) as pool:
             rank = rank and min(rank, *cells.shape)
-            outcome = self._solve(cells, rank, make_rng(self.random_state), pool)
+            outcome = self._solve(
+                Problem(cells, layout.units(), rank, make_rng(self.random_state), pool)
+            )
 
         self._matrix = FittedMatrix(layout, outcome.solution)
         self.rank_, self.n_iter_, self.converged_ = outcome[1:]

@@ -76,9 +76,11 @@ class FittedMatrix:
     @cached_property
     def has_one_link(self) -> bool:
         """Whether the same function takes every column's index to the user's units."""
-        link, scaling = self.solution.link, self.layout.scaling
-        alike = all((part == part[0]).all() for part in (scaling.centres, scaling.scales))
-        return link is None or (link.is_shared and alike)
+        if self.solution.link is None:
+            return True
+        centres, scales = self._relative_units
+        curves = centres + scales * self._linked(np.linspace(-2, 2, 9)[:, None], slice(-1))
+        return bool(np.allclose(curves, curves[:, :1], rtol=0, atol=1e-9))
 
     def table(self, observed: Cells, noise: Array | None = None) -> Array:
         """Every entry, plus standardised ``noise`` if given, with the observed cells put back."""
@@ -130,6 +132,8 @@ class FittedMatrix:
     @cached_property
     def _right_in_units(self) -> Array:
         """As ``_right``, to entries in the user's units, up to one shift and one scale."""
+        if self.solution.link is not None:  # The index alone then gives the order.
+            return self._right.astype(np.float32)
         centres, scales = self._relative_units
         right = self._right * scales
         right[-1] += centres

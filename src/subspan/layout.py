@@ -89,6 +89,11 @@ class Layout:
         if any(part.shape != self.columns.slots.shape for part in vars(self.scaling).values()):
             raise ValueError("the units do not match the columns.")
 
+    def units(self) -> Array | None:
+        """The centre and scale of each of the solver's columns, unless they all have the same."""
+        units = np.array([self.scaling.centres, self.scaling.scales])[:, self.columns.positions]
+        return None if (units == units[:, :1]).all() else units
+
     def with_rows(self, axis: Axis, cells: Cells) -> tuple[Self, Cells]:
         """The layout of new rows, given on the training columns, and the solver's cells of them."""
         unusable = self.columns.slots[cells.columns] == self.columns.count

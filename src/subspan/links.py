@@ -29,13 +29,29 @@ class Link:
         """The values at ``z``. Unless the link is shared, ``columns`` broadcasts against ``z``."""
         if self.is_shared:
             return np.asarray(np.interp(z, self.knots, self.values))
-        below, share = self.locate(z)
-        return np.asarray(
-            (1 - share) * self.values[columns, below] + share * self.values[columns, below + 1]
-        )
+        return self.read(self.values, self.locate(z), columns)
 
     def locate(self, z: Any) -> tuple[Array, Array]:
         """The knot below each point, and the share of the way to the next."""
         place = np.interp(z, self.knots, np.arange(self.knots.size))
-        below = np.minimum(place.astype(np.intp), self.knots.size - 2)
+        below = np.clip(np.nan_to_num(place).astype(np.intp), 0, self.knots.size - 2)
         return below, place - below
+
+    def read(self, table: Array, located: tuple[Array, Array], columns: Any) -> Array:
+        """Interpolate a table that is shaped like ``values``."""
+        below, share = located
+        at = self._starts(columns) + below
+        return np.asarray((1 - share) * table.take(at) + share * table.take(at + 1))
+
+    def inverse(self, y: Array, columns: Any = None) -> Array:
+        """A point at which the link gives ``y``, or comes nearest to it."""
+        starts, below = self._starts(columns), np.zeros(y.shape, np.intp)
+        for step in 2 ** np.arange(self.knots.size.bit_length())[::-1]:
+            ahead = np.minimum(below + step, self.knots.size - 2)
+            below = np.where(self.values.take(starts + ahead) <= y, ahead, below)
+        low, high = self.values.take(starts + below), self.values.take(starts + below + 1)
+        share = np.clip(y - low, 0, high - low) / np.maximum(high - low, np.finfo(float).tiny)
+        return np.asarray(self.knots[below] + share * np.diff(self.knots)[below])
+
+    def _starts(self, columns: Any) -> Any:
+        return 0 if self.is_shared else np.asarray(columns, np.intp) * self.knots.size

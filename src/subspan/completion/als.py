@@ -2,16 +2,12 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from subspan._base import CompletionEstimator
 from subspan._parameters import check_positive
-from subspan.linalg.cells import Cells
-from subspan.linalg.threads import Threads
 from subspan.observations import Observations
 from subspan.scaling import Scale
 from subspan.solvers.alternating import RidgeSolution, alternate
-from subspan.solvers.outcome import Outcome
+from subspan.solvers.outcome import Outcome, Problem
 
 
 class ALS(CompletionEstimator):
@@ -53,6 +49,7 @@ class ALS(CompletionEstimator):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from subspan.datasets import make_low_rank
     >>> X, truth = make_low_rank(200, 50, rank=3, noise=0.01, observed=0.5, random_state=0)
     >>> model = ALS(random_state=0).fit(X)
@@ -92,11 +89,6 @@ class ALS(CompletionEstimator):
         """
         return self._fit(Observations(X, weights))
 
-    def _solve(
-        self, cells: Cells, rank: int | None, rng: np.random.Generator, threads: Threads
-    ) -> Outcome:
+    def _solve(self, problem: Problem) -> Outcome:
         alpha = None if self.alpha is None else check_positive("alpha", self.alpha)
-        return alternate(
-            cells, rank=rank, alpha=alpha, tol=self.tol, max_iter=self.max_iter, rng=rng,
-            threads=threads,
-        )  # fmt: skip
+        return alternate(problem, alpha=alpha, tol=self.tol, max_iter=self.max_iter)

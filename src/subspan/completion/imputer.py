@@ -1,18 +1,17 @@
 """The default model."""
 
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from subspan._base import CompletionEstimator
-from subspan._parameters import check_count, check_share, make_rng
+from subspan._parameters import check_choice, check_count, check_share, make_rng
 from subspan._typing import Array
-from subspan.linalg.cells import Cells
-from subspan.linalg.threads import Threads, threads
+from subspan.linalg.threads import threads
 from subspan.scaling import Scale
 from subspan.solvers.bayes.schedule import fit_posterior
 from subspan.solvers.bayes.solution import BayesianSolution
-from subspan.solvers.outcome import Outcome
+from subspan.solvers.outcome import Outcome, Problem
 
 
 class LowRankImputer(CompletionEstimator):
@@ -20,8 +19,9 @@ class LowRankImputer(CompletionEstimator):
 
     The model, for standardised values, is ::
 
-        z_ij = a_i + b_j + u_i.v_j + noise of variance r_i c_j
+        z_ij = g_j(a_i + b_j + u_i.v_j),  with noise of variance r_i c_j before or after g_j
 
+    The link ``g`` is the identity unless held-out cells call for a logarithm or a learnt curve.
     Factors and offsets have Gaussian priors whose covariances are learnt (Salakhutdinov and Mnih,
     2008), and whose means depend on which cells the row or column has. The estimate is the mean of
     Gibbs draws. Cells held out early in the fit decide whether noisy rows are trusted less,
@@ -34,6 +34,8 @@ class LowRankImputer(CompletionEstimator):
     n_components : int, optional
         The rank of each draw. By default it starts at 14 and doubles, up to 126, while the
         components are in use. Spare components do no harm.
+    link : {"auto", "identity"}
+        Whether to learn a monotone link where one pays, or to keep the model linear.
     scale : {"auto", "shared", "columns"}
         Whether all values share one mean and standard deviation, or each column has its own.
     tol : float
@@ -75,6 +77,7 @@ class LowRankImputer(CompletionEstimator):
         self,
         n_components: int | None = None,
         *,
+        link: Literal["auto", "identity"] = "auto",
         scale: Scale = "auto",
         tol: float = 2e-5,
         max_iter: int = 1000,
@@ -82,17 +85,17 @@ class LowRankImputer(CompletionEstimator):
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
+        self.link = link
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _solve(
-        self, cells: Cells, rank: int | None, rng: np.random.Generator, threads: Threads
-    ) -> Outcome:
+    def _solve(self, problem: Problem) -> Outcome:
+        check_choice("link", self.link, ("auto", "identity"))
         return fit_posterior(
-            cells, rank=rank, tol=self.tol, max_iter=self.max_iter, rng=rng, threads=threads
+            problem, learn_link=self.link == "auto", tol=self.tol, max_iter=self.max_iter
         )
 
     @property
@@ -109,9 +112,10 @@ class LowRankImputer(CompletionEstimator):
         matrix, (i, j) = self._fitted, self._locate(rows, cols)
         multiple = self._solution.calibration.multiple(check_share("level", level))
         with threads(self.n_jobs) as pool:
-            half = multiple * np.sqrt(self._solution.posterior.variance(*matrix.slots(i, j), pool))
-        scaling, centre = matrix.layout.scaling, matrix.standardised(i, j)
-        low, high = scaling.restore(centre - half, j), scaling.restore(centre + half, j)
+            slots = matrix.slots(i, j)
+            cells = self._solution.posterior.uncertain(*slots, self._solution.factors, pool)
+        scaling = matrix.layout.scaling
+        low, high = (scaling.restore(cells.bound(side), j) for side in (-multiple, multiple))
         unbounded = ~scaling.measured[j] & ~np.isnan(low)
         low[unbounded], high[unbounded] = -np.inf, np.inf
         return low, high

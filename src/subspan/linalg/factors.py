@@ -33,6 +33,11 @@ class Factors:
         predict_cells(left, right, rows, columns, out)
         return out
 
+    def table(self) -> Array:
+        """Every entry."""
+        left, right = self.left, self.right
+        return np.asarray(left[:, :-1] @ right[:, :-1].T + left[:, -1:] + right[:, -1])
+
     def principal(self) -> tuple[float, Self]:
         """The mean entry, and the rest with zero-mean offsets and factors on principal axes.
 
@@ -53,6 +58,22 @@ class Factors:
             np.column_stack([scores @ axes * signs, left[:, -1]]),
             np.column_stack([basis * signs, right[:, -1]]),
         )
+
+    def balancing_turns(self) -> Array:
+        """For each side, the matrix that takes it to principal axes with the other's norms.
+
+        ``left @ turns[0]`` and ``right @ turns[1]`` give the same entries and offsets.
+        """
+        k, roots = self.rank, []
+        for side in self.left, self.right:
+            values, vectors = np.linalg.eigh((side.T @ side)[:k, :k].astype(np.float64))
+            floor = np.finfo(side.dtype).eps ** 2 * values.max(initial=0) + 1e-30
+            roots.append(vectors * np.sqrt(np.maximum(values, floor)))
+        left, values, right = np.linalg.svd(roots[0].T @ roots[1])
+        turns = np.tile(np.eye(k + 1), (2, 1, 1))
+        turns[:, :k, :k] = roots[1] @ right.T, roots[0] @ left
+        turns[:, :k, :k] /= np.sqrt(np.maximum(values, 1e-30))
+        return turns
 
     def strengths(self, row_weights: Array, column_weights: Array, n_cells: float) -> Array:
         """For each component, largest first, the noise variance under which it can be detected.

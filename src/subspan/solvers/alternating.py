@@ -13,7 +13,7 @@ from subspan.linalg.ridge import RowSolution, solve_rows, with_intercept
 from subspan.linalg.threads import Threads
 from subspan.progress import report
 from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, needs_double, next_rank
-from subspan.solvers.outcome import Outcome
+from subspan.solvers.outcome import Outcome, Problem
 
 _OVERSHOOT = 0.3  # Stepping this much past each solution saves about a quarter of the sweeps.
 _PRIOR_CELLS = 30  # The common noise level counts for this many cells in each column.
@@ -145,39 +145,21 @@ def _histogram(masses: Array) -> tuple[Array, Array]:
 
 def _rebalance(rows: _Side, columns: _Side) -> None:
     """Turn to principal axes and give both sides equal norms, which leaves ``UV'`` as it is."""
-    k = rows.ridge.size - 1
-    roots = []
-    for side in rows, columns:
-        gram = (side.factors.T @ side.factors)[:k, :k].astype(np.float64)
-        values, vectors = np.linalg.eigh(gram)
-        floor = np.finfo(side.factors.dtype).eps ** 2 * values.max(initial=0) + 1e-30
-        roots.append(vectors * np.sqrt(np.maximum(values, floor)))
-    left, values, right = np.linalg.svd(roots[0].T @ roots[1])
-    scale = 1 / np.sqrt(np.maximum(values, 1e-30))
-    for side, turn in (rows, roots[1] @ right.T * scale), (columns, roots[0] @ left * scale):
-        whole = np.eye(k + 1)
-        whole[:k, :k] = turn
-        side.factors = side.factors @ whole.astype(side.factors.dtype)
-        side.uncertainty = side.uncertainty @ whole**2
-        side.ridge = 1 / ((1 / side.ridge) @ whole**2)
+    turns = Factors(rows.factors, columns.factors).balancing_turns()
+    for side, turn in zip((rows, columns), turns, strict=True):
+        side.factors = side.factors @ turn.astype(side.factors.dtype)
+        side.uncertainty = side.uncertainty @ turn**2
+        side.ridge = 1 / ((1 / side.ridge) @ turn**2)
 
 
-def alternate(
-    cells: Cells,
-    *,
-    rank: int | None,
-    alpha: float | None,
-    tol: float,
-    max_iter: int,
-    rng: np.random.Generator,
-    threads: Threads,
-) -> Outcome:
+def alternate(problem: Problem, *, alpha: float | None, tol: float, max_iter: int) -> Outcome:
     """Fit factors and offsets. A rank or penalty of None is chosen from the data.
 
     Each sweep solves the columns and then the rows, so the rows returned are exactly those that
     the solution's penalty gives. Sweeps stop when the mean squared change of a sample of entries is
     below ``tol`` times the noise variance.
     """
+    cells, _, rank, rng, threads = problem
     root_unit = 1.0
     if alpha is None and cells.roots is not None and len(cells):
         root_unit = float(np.sqrt(np.mean(np.square(cells.roots))))

@@ -1,6 +1,8 @@
-"""What every completion solver returns."""
+"""What every completion solver gets, and what it returns."""
 
 from typing import NamedTuple, Protocol, Self
+
+import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
@@ -8,6 +10,19 @@ from subspan.linalg.compressed import Pattern
 from subspan.linalg.factors import Factors
 from subspan.linalg.threads import Threads
 from subspan.links import Link
+
+
+class Problem(NamedTuple):
+    """Standardised cells to fit. A ``rank`` of None is the solver's to choose.
+
+    ``units`` holds each column's centre and scale, or is None if they all have the same.
+    """
+
+    cells: Cells
+    units: Array | None
+    rank: int | None
+    rng: np.random.Generator
+    threads: Threads
 
 
 class Solution(Protocol):

@@ -87,15 +87,16 @@ class Average:
         )
         model = RowModel.from_covariance(
             factors.right,
-            chain.rows.describe,
-            self._coefficients / count,
             self._covariance / count,
+            describe=chain.rows.describe,
+            coefficients=self._coefficients / count,
             rank=chain.rank + 1,
             noise=self._column_noise / count,
             doubt=self._column_doubt / count,
             counts=chain.columns.cells.counts,
             shape=float(np.exp(self._log_shape / count)),
             weighs_rows=chain.rows.unequal,
+            response=chain.response,
         )
         return Posterior.summarise(
             model, factors.left, count / self._row_levels, chain.rows.cells, chain.rows.features,

@@ -14,6 +14,7 @@ from subspan.linalg.ridge import solve_rows, with_intercept
 from subspan.linalg.threads import Threads
 from subspan.solvers.bayes.pattern import PatternFeatures, pattern_features
 from subspan.solvers.bayes.priors import FactorPrior, LevelPrior, Wishart, quick_normals
+from subspan.solvers.bayes.response import Response
 from subspan.solvers.limits import LEAST_NOISE, needs_double
 
 _NOISE_LEFT = 0.02
@@ -49,7 +50,12 @@ class Side:
 class Chain:
     """One Markov chain. It starts with offsets alone, equal rows and unequal columns."""
 
-    def __init__(self, cells: Cells, rng: np.random.Generator, threads: Threads) -> None:
+    def __init__(
+        self, cells: Cells, rng: np.random.Generator, threads: Threads,
+        response: Response | None = None,
+    ) -> None:  # fmt: skip
+        self.response = response
+        cells = cells if response is None else response.targets(cells)
         self.rng, self.threads, self.cells = rng, threads, cells
         self.precision = 2.0
         self.overrelaxed = self.sharp = False
@@ -88,9 +94,18 @@ class Chain:
 
     def take_in(self, cells: Cells) -> None:
         """Carry on with more cells. The less certain side adapts first, or they look like noise."""
-        self.observe(cells)
+        self.observe(self.targets(cells))
         self.overrelaxed = False
         self._draw(*self._order()[::-1])
+
+    def targets(self, cells: Cells) -> Cells:
+        """Observed cells as the linear model sees them in the present state."""
+        if self.response is None:
+            return cells
+        return self.response.targets(cells, self.state().at(cells.rows, cells.columns))
+
+    def fix_link(self) -> None:
+        """From here on the link stays as it is, so that draws can be averaged."""
 
     def fork(self) -> Self:
         """A chain that goes on separately from the present state."""

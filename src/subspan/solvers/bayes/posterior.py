@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from subspan.linalg.ridge import RowSolution, solve_rows, with_intercept
 from subspan.linalg.threads import Threads
 from subspan.solvers.bayes.pattern import PatternFeatures
 from subspan.solvers.bayes.priors import LevelPrior
+from subspan.solvers.bayes.response import Response, Uncertain
 
 _BLOCK_NUMBERS = 2**22  # Covariances are made for a block of rows at a time.
 _LEVEL_STEPS = 4
+_LINK_STEPS = 6
 
 
 class Rows(NamedTuple):
@@ -47,30 +49,20 @@ class RowModel:
     counts: Array  # The training cells in each column.
     shape: float
     weighs_rows: bool
+    response: Response | None
 
     @classmethod
     def from_covariance(
-        cls, columns: Array, describe: PatternFeatures, coefficients: Array, covariance: Array, *,
-        rank: int, noise: Array, doubt: Array, counts: Array, shape: float, weighs_rows: bool,
+        cls, columns: Array, covariance: Array, *, rank: int, noise: Array, doubt: Array,
+        **fields: Any,
     ) -> Self:  # fmt: skip
         """Keep the ``rank`` directions of the covariance that stand out most from the noise."""
         values, vectors = np.linalg.eigh(covariance)
         spread = (vectors * np.sqrt(np.maximum(values, 0))).T
         loadings = with_intercept(columns) @ spread.T
         axes = np.linalg.eigh((loadings.T / (noise + doubt)) @ loadings)[1][:, -rank:]
-        spread, loadings = axes.T @ spread, loadings @ axes
-        return cls(
-            columns,
-            describe,
-            coefficients,
-            spread,
-            loadings,
-            noise,
-            doubt,
-            counts,
-            shape,
-            weighs_rows,
-        )
+        fields |= {"spread": axes.T @ spread, "loadings": loadings @ axes}
+        return cls(columns, noise=noise, doubt=doubt, **fields)
 
     def check(self) -> None:
         if len(self.loadings) != len(self.columns):
@@ -97,8 +89,18 @@ class RowModel:
 
     def deviations(self, cells: CompressedRows, factors: Array) -> CompressedRows:
         """The cells less the entries that these row factors give."""
-        fitted = Factors(factors, self.columns).at(cells.row_of_cells(), cells.indices)
-        return cells.with_values(cells.values - fitted)
+        return cells.with_values(cells.values - self._entries(cells, factors))
+
+    def _entries(self, cells: CompressedRows, factors: Array) -> Array:
+        return Factors(factors, self.columns).at(cells.row_of_cells(), cells.indices)
+
+    def targets(self, cells: CompressedRows, factors: Array | None = None) -> CompressedRows:
+        """Observed cells as the linear model sees them, if their rows have these factors."""
+        if self.response is None:
+            return cells
+        return self.response.targets(
+            cells, None if factors is None else self._entries(cells, factors)
+        )
 
     def energies(self, deviations: CompressedRows, threads: Threads) -> tuple[Array, Array]:
         """Each row's ``z`` and squared Mahalanobis length, at a relative variance of 1."""
@@ -111,6 +113,12 @@ class RowModel:
 
     def solve(self, cells: CompressedRows, threads: Threads) -> Rows:
         """The posterior mean and noise level of rows that the chain did not see."""
+        rows = self._solve_linear(self.targets(cells), threads)
+        for _ in range(_LINK_STEPS if self.response and self.response.is_linearised else 0):
+            rows = self._solve_linear(self.targets(cells, rows.factors), threads)
+        return rows
+
+    def _solve_linear(self, cells: CompressedRows, threads: Threads) -> Rows:
         prior = self.describe(cells) @ self.coefficients
         deviations = self.deviations(cells, prior)
         z, energies = self.energies(deviations, threads)
@@ -127,8 +135,10 @@ class RowModel:
 
     def covariance_roots(self, rows: Rows, which: Array, threads: Threads) -> Array:
         """Roots of the posterior covariance of ``z`` in some of the rows."""
-        noise = rows.noise[which]
-        roots = self.regress(rows.pattern.zeros(which), noise, threads, True).covariance_roots
+        cells, noise = rows.pattern.zeros(which), rows.noise[which]
+        if self.response and self.response.is_linearised:
+            cells = self.targets(cells, rows.factors[which])  # Only the weights matter.
+        roots = self.regress(cells, noise, threads, True).covariance_roots
         return roots if self.weighs_rows else roots * np.sqrt(noise)[:, None, None]
 
 
@@ -166,15 +176,18 @@ class Posterior:
     def factors(self) -> Factors:
         return Factors(self.rows.factors, self.model.columns)
 
-    def variance(self, rows: Array, columns: Array, threads: Threads) -> Array:
-        """The variance of a new observation of each cell.
+    def uncertain(
+        self, rows: Array, columns: Array, factors: Factors, threads: Threads
+    ) -> Uncertain:
+        """How a new observation of each cell varies about the index that ``factors`` give it.
 
         The position after the last row or column stands for one that has no observations.
         """
         model, (n, m) = self.model, (len(self.rows.factors), len(self.model.columns))
-        own = np.append(model.noise + model.doubt, model.noise.mean())
+        levels = np.append(self.rows.noise, self.average_noise)[rows]
+        noise = np.append(model.noise, model.noise.mean())[columns] * levels
         unknown_row = np.square(model.loadings).sum(axis=1) + self.feature_variance
-        variance = own[columns] * np.append(self.rows.noise, self.average_noise)[rows]
+        variance = np.append(model.doubt, 0)[columns] * levels
         variance[rows == n] += np.append(unknown_row, unknown_row.mean())[columns[rows == n]]
         if (columns == m).any():
             design = np.vstack([self.rows.factors, self.average_row])[rows[columns == m]]
@@ -191,7 +204,7 @@ class Posterior:
             leverage = np.empty(within.size)
             leverage_of_cells(roots, model.loadings, within, columns[known[span]], leverage)
             variance[known[span]] += leverage
-        return np.asarray(variance)
+        return Uncertain(columns, factors.at(rows, columns), variance, noise, model.response)
 
 
 def _variance_of_entries(lines: Array, design: Array) -> Array:

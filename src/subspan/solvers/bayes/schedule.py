@@ -1,6 +1,6 @@
 """A fit of the default model from start to end.
 
-1. Some cells, the probe, are held out.
+1. A link is chosen, and some cells, the probe, are held out.
 2. The chain settles on the rest. Its rank grows while the components are in use, unless their
    strengths end in a cliff.
 3. Optional parts of the model are tried, and kept if the probe supports them.
@@ -18,19 +18,22 @@ from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import count_cells, random_cells
 from subspan.linalg.factors import with_average
 from subspan.linalg.ridge import roomiest_rank
-from subspan.linalg.threads import Threads
 from subspan.progress import report
 from subspan.solvers.bayes.averaging import Average
 from subspan.solvers.bayes.chain import Chain
+from subspan.solvers.bayes.linked import LinkedChain, Sharing
 from subspan.solvers.bayes.neighbours import Neighbourhoods, try_neighbours
-from subspan.solvers.bayes.posterior import Posterior
+from subspan.solvers.bayes.posterior import Posterior, RowModel
+from subspan.solvers.bayes.response import Uncertain
+from subspan.solvers.bayes.screening import choose_link, read_through_link
 from subspan.solvers.bayes.solution import BayesianSolution, fingerprints
 from subspan.solvers.bayes.trials import Calibration, HeldOut, advantage
 from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, next_rank
-from subspan.solvers.outcome import Outcome
+from subspan.solvers.outcome import Outcome, Problem
 
 _ROUND = 4  # Sweeps between decisions.
 _TRIAL_SWEEPS = 12
+_SWEEPS_FOR_LINK = 50
 _MOST_FREE_COLUMNS = 64
 _WATCHED_CELLS = 4096
 _IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
@@ -62,61 +65,99 @@ class _Trial(NamedTuple):
     residuals: Array
 
 
-def fit_posterior(
-    cells: Cells,
-    *,
-    rank: int | None,
-    tol: float,
-    max_iter: int,
-    rng: np.random.Generator,
-    threads: Threads,
-) -> Outcome:
-    """Fit the default model to standardised cells. A rank of None is chosen from the data."""
-    cells = cells.in_reading_order()
-    held_out = np.zeros(len(cells), bool)
+class _Verdict(NamedTuple):
+    """What the probe said. ``structure`` is the factor model, if a free covariance replaced it."""
+
+    chain: Chain
+    error: float
+    structure: Posterior | None = None
+    neighbour_weights: Array | None = None
+    cells: Uncertain | None = None
+    typical_noise: float = 1.0
+
+
+def fit_posterior(problem: Problem, *, learn_link: bool, tol: float, max_iter: int) -> Outcome:
+    """Fit the default model."""
+    problem = problem._replace(cells=problem.cells.in_reading_order())
+    cells, units, rank, rng, threads = problem
+    link = choose_link(problem) if learn_link and max_iter >= _SWEEPS_FOR_LINK else None
     size = _probe_size(len(cells)) if max_iter > 2 * _ROUND else 0
-    held_out[rng.choice(len(cells), size, replace=False, shuffle=False)] = True
-    probe, budget = cells[held_out], _Budget(max_iter)
+    shown, probe = cells.split(np.sort(rng.choice(len(cells), size, replace=False, shuffle=False)))
 
     report("finding the rank", 0)
-    chain = Chain(cells[~held_out], rng, threads)
+    if isinstance(link, Sharing):
+        chain: Chain = LinkedChain(shown, link, rng, threads)
+    else:
+        chain = Chain(shown, rng, threads, link)
+    del shown
+    budget = _Budget(max_iter)
     settled = _settle(chain, rank, budget)
-    structure, weights, residuals, scores = None, None, np.empty(0), np.empty(0)
+    chain.fix_link()
+    verdict = _Verdict(chain, 1 / chain.precision)
     if len(probe):
-        best = _choose_row_weights(chain, probe, budget)
-        chain, posterior, residuals = (
-            best if rank is not None else _choose_covariance(best, probe, budget)
-        )
-        structure = best.posterior if chain.saturated else None
-        weights, residuals = try_neighbours(posterior, probe, residuals, threads)
-        scores = residuals / np.sqrt(posterior.variance(probe.rows, probe.columns, threads))
-        scores *= _typical_noise(posterior) ** 0.25
-        del best, posterior
+        verdict = _judge(chain, probe, budget, may_saturate=rank is None)
+        if learn_link and link is None and verdict.cells is not None:
+            response = read_through_link(verdict.cells, probe, units)
+            verdict = verdict._replace(cells=replace(verdict.cells, response=response))
+        chain = verdict.chain
         _take_in(chain, cells, budget)
+    average, precise = _average(chain, tol, max(verdict.error, LEAST_NOISE), budget)
 
-    error = float(np.mean(np.square(residuals))) if len(probe) else 1 / chain.precision
-    average, precise = _average(chain, tol, max(error, LEAST_NOISE), budget)
-    posterior, neighbourhoods = average.posterior(), None
-    structure = structure or posterior  # A free covariance says nothing of rank or noise.
-    counts = chain.rows.cells.counts, chain.columns.cells.counts
-    found = np.count_nonzero(structure.factors.strengths(*counts, len(cells)) > error)
-    if weights is not None:
-        report("consulting similar rows", 0)
-        neighbourhoods = Neighbourhoods.of(posterior, weights)
-        rows = neighbourhoods.correct(posterior.model, posterior.rows, threads, training=True)
-        posterior = replace(posterior, rows=rows)
-    errors = np.bincount(probe.columns, np.square(residuals), cells.shape[1])
-    solution = BayesianSolution(
-        posterior,
-        with_average(posterior.model.columns),
-        structure.model.noise,
-        structure.model.doubt,
-        fingerprints(cells),
-        neighbourhoods,
-        Calibration.fit(scores / _typical_noise(posterior) ** 0.25),
-        HeldOut(count_cells(probe.columns, cells.shape[1]), errors),
-    )
+    posterior = average.posterior()
+    structure = verdict.structure or posterior  # A free covariance says nothing of rank or noise.
+    masses = chain.rows.cells.masses, chain.columns.cells.masses
+    found = np.count_nonzero(structure.factors.strengths(*masses, masses[0].sum()) > verdict.error)
+    solution = _conclude(posterior, structure.model, verdict, problem, probe)
     return Outcome(solution, int(found), budget.used, settled and precise)
+
+
+def _judge(chain: Chain, probe: Cells, budget: _Budget, *, may_saturate: bool) -> _Verdict:
+    """Try the optional parts. Those that treat all of a column's cells alike need a fixed link."""
+    factors = best = _choose_row_weights(chain, probe, budget)
+    weights, residuals, threads = None, best.residuals, chain.threads
+    if not isinstance(chain, LinkedChain):
+        best = _choose_covariance(factors, probe, budget) if may_saturate else factors
+        weights, residuals = try_neighbours(best.posterior, probe, best.residuals, threads)
+    posterior = best.posterior
+    cells = posterior.uncertain(probe.rows, probe.columns, posterior.factors, threads)
+    return _Verdict(
+        best.chain,
+        float(np.mean(np.square(residuals))),
+        factors.posterior if best.chain.saturated else None,
+        weights,
+        replace(cells, index=cells.index + best.residuals - residuals),
+        _typical_noise(posterior),
+    )
+
+
+def _conclude(
+    posterior: Posterior, structure: RowModel, verdict: _Verdict, problem: Problem, probe: Cells
+) -> BayesianSolution:
+    """Add what the probe taught to the final posterior."""
+    model, neighbourhoods, m = posterior.model, None, probe.shape[1]
+    if verdict.neighbour_weights is not None:
+        report("consulting similar rows", 0)
+        neighbourhoods = Neighbourhoods.of(posterior, verdict.neighbour_weights)
+        rows = neighbourhoods.correct(model, posterior.rows, problem.threads, training=True)
+        posterior = replace(posterior, rows=rows)
+    link, scores, errors = None, np.empty(0), np.empty(0)
+    if (held := verdict.cells) is not None:
+        posterior = replace(posterior, model=replace(model, response=held.response))
+        link = held.mean_link(model.noise)
+        scores = held.scores(probe.values)
+        scores *= (verdict.typical_noise / _typical_noise(posterior)) ** 0.25
+        errors = probe.values - (held.index if link is None else link(held.index, held.columns))
+    return BayesianSolution(
+        posterior,
+        with_average(model.columns),
+        link,
+        structure.noise,
+        structure.doubt,
+        fingerprints(problem.cells),
+        neighbourhoods,
+        Calibration.fit(scores),
+        HeldOut(count_cells(probe.columns, m), np.bincount(probe.columns, np.square(errors), m)),
+    )
 
 
 def _typical_noise(posterior: Posterior) -> float:
@@ -188,7 +229,10 @@ def _try(chain: Chain, probe: Cells, budget: _Budget, stage: str, warm_up: int) 
         if done >= min(warm_up, total // 2):
             average.add()
     posterior = average.posterior()
-    return _Trial(chain, posterior, probe.values - posterior.factors.at(probe.rows, probe.columns))
+    index = posterior.factors.at(probe.rows, probe.columns)
+    targets = probe if chain.response is None else chain.response.targets(probe, index)
+    roots = 1 if targets.roots is None else targets.roots
+    return _Trial(chain, posterior, roots * (targets.values - index))
 
 
 def _choose_row_weights(chain: Chain, probe: Cells, budget: _Budget) -> _Trial:

@@ -13,6 +13,7 @@ from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import Pattern
 from subspan.linalg.factors import Factors
 from subspan.linalg.threads import Threads
+from subspan.links import Link
 from subspan.solvers.bayes.neighbours import Neighbourhoods
 from subspan.solvers.bayes.posterior import Posterior, Rows
 from subspan.solvers.bayes.trials import Calibration, HeldOut
@@ -32,13 +33,14 @@ class BayesianSolution:
     """The posterior, with what held-out cells added to it. ``columns`` ends with the average.
 
     Each column's noise and doubt are those of the factor model, even where the posterior has a
-    free covariance in their place.
+    free covariance in their place. ``link`` gives the mean value at an index.
     """
 
     posterior: Posterior
     columns: Array
-    column_noise: Array
-    column_doubt: Array
+    link: Link | None
+    noise: Array
+    doubt: Array
     fingerprints: Array
     neighbourhoods: Neighbourhoods | None
     calibration: Calibration
@@ -50,8 +52,13 @@ class BayesianSolution:
         return Factors(left, self.columns)
 
     @property
-    def link(self) -> None:
-        return None
+    def column_noise(self) -> Array:
+        return self.noise * self._stretch
+
+    @property
+    def _stretch(self) -> Array | float:
+        response = self.posterior.model.response
+        return 1.0 if response is None else response.stretch()[:-1]
 
     @property
     def pattern(self) -> Pattern:
@@ -59,7 +66,7 @@ class BayesianSolution:
 
     def error_variances(self) -> Array:
         """Each column's held-out mean squared error, shrunk toward a multiple of its noise."""
-        (counts, squares), noise = self.held_out, self.column_noise + self.column_doubt
+        (counts, squares), noise = self.held_out, (self.noise + self.doubt) * self._stretch
         guess = noise * (squares.sum() / (counts @ noise) if counts.any() else np.nan)
         return np.asarray((squares + _CELLS_FOR_ERROR * guess) / (counts + _CELLS_FOR_ERROR))
 
@@ -96,21 +103,27 @@ class BayesianSolution:
         model, rows = self.posterior.model, self.posterior.rows
         n, (m, d), by_row = cells.shape[0], model.loadings.shape, cells.by_row()
         prior = model.describe(by_row) @ model.coefficients
-        scores = np.vstack([model.energies(model.deviations(by_row, prior), threads)[0], [0] * d])
+        centred = model.deviations(model.targets(by_row, rows.factors), prior)
+        scores = np.vstack([model.energies(centred, threads)[0], [0] * d])
+        before = 1.0 if model.response is None else np.sqrt(model.response.before)
         levels = np.sqrt(np.append(rows.noise, self.posterior.average_noise))[:, None]
         unknown = np.square(model.loadings).sum(axis=1).mean() + model.noise.mean()
         noise = np.sqrt(np.append(model.noise, unknown))
-        offset_doubt = np.minimum(
-            self.column_doubt, self.column_noise / np.maximum(model.counts, 1)
-        )
-        factor_doubt = (self.column_doubt - offset_doubt) / d
+        offset_doubt = np.minimum(self.doubt, self.noise / np.maximum(model.counts, 1))
+        factor_doubt = (self.doubt - offset_doubt) / d
 
         for _ in range(n_draws):
             z = rng.standard_normal((n + 1, d))
             for block in model.blocks(n):
                 roots = model.covariance_roots(rows, block, threads)
                 z[block] = np.einsum("ia,iab->ib", z[block], roots)
-            draw = rng.standard_normal((n + 1, m + 1)) * noise * levels
+            draw = rng.standard_normal((n + 1, m + 1)) * noise * levels * before
             draw[:, :m] += z @ model.loadings.T + rng.standard_normal(m) * np.sqrt(offset_doubt)
             draw[:, :m] += (scores + z) @ (rng.standard_normal((d, m)) * np.sqrt(factor_doubt))
-            yield self.calibration.spread * draw
+            draw *= self.calibration.spread
+            if model.response is not None and self.link is not None:
+                index, columns = self.factors.table(), np.arange(m + 1)
+                draw = model.response.link(index + draw, columns) - self.link(index, columns)
+                after = self.calibration.spread * np.sqrt(model.response.after) * noise * levels
+                draw += after * rng.standard_normal(draw.shape)
+            yield draw
