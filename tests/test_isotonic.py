@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import lsq_linear
 
+from subspan.links import Link
 from subspan.solvers.isotonic import isotonic_link, lipschitz_isotonic
 
 
@@ -97,6 +98,13 @@ def test_the_link_keeps_the_fit_with_few_knots(rng, lipschitz):
     link = isotonic_link(z, y, lipschitz)
     assert_allclose(link(z), lipschitz_isotonic(z, y, lipschitz), atol=1e-11)
     assert link.knots.size < 1000
+
+
+@pytest.mark.parametrize("n_knots", [1, 2, 7, 5000])
+def test_a_link_interpolates_as_numpy_does(rng, n_knots):
+    knots, values = np.sort(rng.standard_cauchy((2, n_knots)))
+    z = np.r_[rng.standard_cauchy(6000), knots, np.nan, np.inf, -np.inf].repeat(2).reshape(-1, 2).T
+    assert_allclose(Link(knots, values)(z), np.interp(z, knots, values), atol=1e-12)
 
 
 @pytest.mark.parametrize(

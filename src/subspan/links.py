@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from subspan._kernels.interpolate import interpolate
+from subspan._kernels.jit import plain
 from subspan._typing import Array
 
 
@@ -28,7 +30,7 @@ class Link:
     def __call__(self, z: Any, columns: Any = None) -> Array:
         """The values at ``z``. Unless the link is shared, ``columns`` broadcasts against ``z``."""
         if self.is_shared:
-            return np.asarray(np.interp(z, self.knots, self.values))
+            return _interpolate(z, self.knots, self.values)
         return self.read(self.values, self.locate(z), columns)
 
     def locate(self, z: Any) -> tuple[Array, Array]:
@@ -55,3 +57,13 @@ class Link:
 
     def _starts(self, columns: Any) -> Any:
         return 0 if self.is_shared else np.asarray(columns, np.intp) * self.knots.size
+
+
+def _interpolate(z: Any, knots: Array, values: Array) -> Array:
+    """``np.interp``, but several times faster for many points."""
+    sound = knots.shape == values.shape and (np.diff(knots) >= 0).all()
+    if np.size(z) < 1000 or not sound or not 1e-290 < knots[-1] - knots[0] < 1e290:
+        return np.asarray(np.interp(z, knots, values))
+    out = np.empty(np.shape(z))
+    interpolate(plain(z, float).ravel(), plain(knots, float), plain(values, float), out.ravel())
+    return out
