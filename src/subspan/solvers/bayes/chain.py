@@ -102,10 +102,7 @@ class Chain:
         """Observed cells as the linear model sees them in the present state."""
         if self.response is None:
             return cells
-        return self.response.targets(cells, self.state().at(cells.rows, cells.columns))
-
-    def fix_link(self) -> None:
-        """From here on the link stays as it is, so that draws can be averaged."""
+        return self.response.targets(cells, self.estimate().at(cells.rows, cells.columns))
 
     def fork(self) -> Self:
         """A chain that goes on separately from the present state."""
@@ -122,6 +119,11 @@ class Chain:
             return Factors(self.rows.means, self.columns.factors)
         return Factors(self.rows.factors, self.columns.means)
 
+    def predict(self, cells: Cells) -> Array:
+        """The present estimate of some cells, through the link."""
+        index = self.estimate().at(cells.rows, cells.columns)
+        return index if self.response is None else self.response.link(index, cells.columns)
+
     def strengths(self) -> Array:
         """Each component's signal-to-noise ratio, where 1 is the least that can be detected."""
         row_weights, column_weights = (s.cells.counts * s.levels for s in (self.rows, self.columns))
@@ -134,6 +136,8 @@ class Chain:
         instead fits the noise of sparse data, and the chain is slow to let go of that.
         """
         extra, (n, m) = rank - self.rank, self.cells.shape
+        if not extra:
+            return
         share = min(np.sqrt(n * m) / max(len(self.cells), 1), 0.2 / extra)
         size = (share / self.precision) ** 0.25
         for side in self.rows, self.columns:

@@ -14,6 +14,7 @@ _PENALTIES = np.geomspace(1e-3, 1e6, 10)
 _BENDS = np.diff(np.diff(np.eye(KNOTS.size), axis=0) / np.diff(KNOTS)[:, None], axis=0)
 _ROUGHNESS = np.array([np.append(np.diag(_BENDS.T @ _BENDS, k), np.zeros(k)) for k in range(3)])
 _SHIFTS = np.geomspace(0.05, 12.8, 9)  # In standard deviations below the least value.
+_MOST_STEPS = 20
 _SKEWED = 0.75
 
 
@@ -60,6 +61,14 @@ def fit_curves(index: Array, values: Array, weights: Array, groups: Array, n_gro
     monotone = [isotonic_regression(f, weights=w).x for f, w in zip(fitted, masses, strict=True)]
     pooled = logs @ counts / counts.sum()
     return Curves(np.array(monotone), float(1 - np.exp(pooled.min() - pooled[-1])))
+
+
+def find_levels(values: Array) -> Array | None:
+    """The levels of values that come in a few steps, exactly or nearly; None for other values."""
+    values = np.sort(values[:: 1 + values.size // 20_000])
+    steps = np.cumsum(np.diff(values, prepend=values[0]) > np.ptp(values) / _MOST_STEPS)
+    levels = np.asarray(np.bincount(steps, values) / np.bincount(steps))
+    return levels if np.var(values - levels[steps]) < 0.01 * values.var() else None
 
 
 def symmetrising_shifts(values: Array, groups: Array, n_groups: int) -> Array:

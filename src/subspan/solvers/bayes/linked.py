@@ -1,23 +1,28 @@
-"""A chain that learns its link as it goes, and linearises the cells afresh before each sweep."""
+"""A chain that learns its link as it goes."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import ndtri
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
+from subspan.linalg.factors import Factors
 from subspan.linalg.threads import Threads
 from subspan.links import Link
-from subspan.solvers.bayes.chain import Chain
-from subspan.solvers.bayes.curves import as_link, fit_curves, standardised
+from subspan.solvers.bayes.chain import Chain, Side
+from subspan.solvers.bayes.curves import as_link, find_levels, fit_curves, standardised
 from subspan.solvers.bayes.response import Response, blurred
+
+LEARNING_SWEEPS = 22
 
 _WARM_UP = 4  # Sweeps on normal scores, before there is an index to learn a link from.
 _BLUR = 4.0  # Times the median stray of a draw. A sharper link would chase the draw's own errors.
 _LEAST_SLOPE = 0.03  # So that a cell on a plateau can still be pulled off it.
 _SHARES_BEFORE = np.array([0.001, 0.01, 0.1, 0.3, 0.6, 0.9, 0.99])
+_MOST_BEFORE_STEPS = 0.3  # The errors at a step look like noise before the link, and are not.
 _MOST_PAIRS = 200_000
 
 
@@ -36,6 +41,14 @@ class Sharing(NamedTuple):
         centres, scales = self.units
         return np.asarray(centres[cells.columns] + scales[cells.columns] * cells.values)
 
+    def apply(self, curves: Array, values: Array, columns: Array) -> Array:
+        """Standardised values after curves that act on the link's scale."""
+        link = as_link(curves, self.shared)
+        if self.units is None:
+            return link(values, columns)
+        centres, scales = np.column_stack([self.units, [0, 1]])[:, columns]
+        return np.asarray((link(centres + scales * values) - centres) / scales)
+
     def response(self, link: Link, slopes: Array, before: float, after: Array) -> Response:
         """From the link's scale to that of the standardised values."""
         if self.units is None:
@@ -46,49 +59,56 @@ class Sharing(NamedTuple):
 
 
 class LinkedChain(Chain):
-    """``readings`` are the cells as observed, and ``cells`` their targets under the response."""
+    """``readings`` are the cells as observed, and ``cells`` their targets under the response.
+
+    Linearising at a draw is no exact sampler, and a long run of it can drift. So it happens only
+    within ``learn``; afterwards this is an ordinary chain on the last targets.
+    """
 
     def __init__(
         self, readings: Cells, sharing: Sharing, rng: np.random.Generator, threads: Threads
     ) -> None:
         self.readings, self.sharing = readings, sharing
-        self._learning, self._sweeps, self._stray = True, 0, 1.0
+        self._sweeps, self._stray, self._understatement = 0, 1.0, 1.0
+        self._stepped = find_levels(sharing.values(readings)) is not None
         scores = _normal_scores(sharing.values(readings), *sharing.groups(readings))
         super().__init__(replace(readings, values=scores), rng, threads)
 
-    def take_in(self, cells: Cells) -> None:
-        self.readings = cells
-        super().take_in(cells)
-
-    def fix_link(self) -> None:
-        self._learning = False
-
-    def sweep(self) -> None:
-        self._sweeps += 1
-        if self._sweeps > _WARM_UP:
-            due = self._learning and (self._sweeps < 3 * _WARM_UP or self._sweeps % 2)
-            self.cells = self._relearn() if due else self.targets(self.readings)
-            dtype = self.rows.factors.dtype.type
-            # The linearisation is a little biased, which would grow one side at the other's cost.
-            turns = self.state().balancing_turns()
-            for side, turn in zip((self.rows, self.columns), turns, strict=True):
-                side.factors, side.prior = (
-                    side.factors @ turn.astype(dtype),
-                    side.prior.turned(turn),
-                )
-            self.rows.cells, self.columns.cells = self.cells.both_ways(dtype, self.threads)
-        super().sweep()
-        if self._learning:
+    def learn(self, sweep: Callable[[], None]) -> None:
+        """Sweep with the link moving. A spare component would take over part of its work."""
+        self.sharp = True
+        for done in range(LEARNING_SWEEPS):
+            self.overrelaxed = done > LEARNING_SWEEPS / 2
+            if self._sweeps >= _WARM_UP:
+                self._linearise(self.state(), learn=done < 3 * _WARM_UP or done % 2 == 1)
+            sweep()
+            self._sweeps += 1
             some = self.readings[:: 1 + len(self.readings) // 2000]
             drawn, mean = (f.at(some.rows, some.columns) for f in (self.state(), self.estimate()))
             self._stray = float(np.median(np.abs(drawn - mean))) + 1e-4
+        self._linearise(self.estimate(), learn=False)
 
-    def _relearn(self) -> Cells:
-        """The link could trade scale with the index without end, so the index is standardised."""
-        index = self.state().at(self.readings.rows, self.readings.columns)
-        index, _, scales = standardised(index, *self.sharing.groups(self.readings))
-        self.response = self._learn(index, float(np.median(scales)))
-        return self.response.targets(self.readings, index)
+    def _linearise(self, factors: Factors, learn: bool) -> None:
+        index = factors.at(self.readings.rows, self.readings.columns)
+        if learn or self.response is None:
+            # The link could trade scale with the index without end, so that is standardised.
+            index, _, scales = standardised(index, *self.sharing.groups(self.readings))
+            self.response = self._learn(index, float(np.median(scales)))
+        self.cells = self.response.targets(self.readings, index)
+        weights = np.square(cast(Array, self.cells.roots))
+        squares = weights * np.square(self.cells.values - index) + 1e-30
+        self._understatement = max(np.average(squares, weights=weights) / squares.mean(), 1)
+        dtype = self.rows.factors.dtype.type
+        self.rows.cells, self.columns.cells = self.cells.both_ways(dtype, self.threads)
+        # The linearisation is a little biased, which would grow one side at the other's cost.
+        for side, turn in zip(
+            (self.rows, self.columns), self.state().balancing_turns(), strict=True
+        ):
+            side.factors, side.prior = side.factors @ turn.astype(dtype), side.prior.turned(turn)
+
+    def _draw_noise(self, side: Side, other: Side, misfits: Array, settled: bool) -> None:
+        """Cells on an exact plateau fit perfectly, so the noise is judged by those that count."""
+        super()._draw_noise(side, other, misfits * self._understatement, settled)
 
     def _learn(self, index: Array, scale: float) -> Response:
         """The curve through the pairs, and the split of the noise that best explains the rest."""
@@ -107,7 +127,8 @@ class LinkedChain(Chain):
 
         squares = np.square(values - link.read(link.values, place, cells.columns)) + 1e-12
         steepness = np.square(link.read(slopes, place, cells.columns))
-        shapes = 1 - _SHARES_BEFORE[:, None] + _SHARES_BEFORE[:, None] * steepness
+        shares = _SHARES_BEFORE[(_MOST_BEFORE_STEPS if self._stepped else 1) >= _SHARES_BEFORE]
+        shapes = 1 - shares[:, None] + shares[:, None] * steepness
         counts = np.bincount(groups, minlength=n_groups)
         deviances = [
             np.log(shape).sum()
@@ -115,7 +136,7 @@ class LinkedChain(Chain):
             for shape in shapes
         ]
         best = np.argmin(deviances)
-        share, mean_weight = _SHARES_BEFORE[best], np.mean(steepness / shapes[best])
+        share, mean_weight = shares[best], np.mean(steepness / shapes[best])
         after = np.full(m + 1, (1 - share) * mean_weight)
         return self.sharing.response(link, slopes, float(share * mean_weight), after)
 

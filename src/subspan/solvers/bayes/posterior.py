@@ -50,6 +50,7 @@ class RowModel:
     shape: float
     weighs_rows: bool
     response: Response | None
+    reading: Response | None = None  # Takes the index to values; the response, or sharper.
 
     @classmethod
     def from_covariance(
@@ -204,7 +205,9 @@ class Posterior:
             leverage = np.empty(within.size)
             leverage_of_cells(roots, model.loadings, within, columns[known[span]], leverage)
             variance[known[span]] += leverage
-        return Uncertain(columns, factors.at(rows, columns), variance, noise, model.response)
+        return Uncertain(
+            columns, factors.at(rows, columns), variance, noise, model.reading or model.response
+        )
 
 
 def _variance_of_entries(lines: Array, design: Array) -> Array:

@@ -4,8 +4,6 @@ A value is ``g(x + e) + f``, where ``x`` is the low-rank entry, ``e`` is noise b
 ``f`` is noise after it. With noise before the link alone, the target is simply ``g^-1(y)``.
 Otherwise the link is linearised about the present ``x``, as in a Gauss-Newton step: the target is
 ``x + (y - g(x)) / g'``, and its weight ``g'^2 / (after + before g'^2)``.
-
-Steps defeat both ways. There the values are fitted as they are, and the link only reads the result.
 """
 
 from dataclasses import dataclass, replace
@@ -63,7 +61,6 @@ class Response:
     slopes: Array | None
     before: float
     after: Array
-    shapes_the_fit: bool = True
 
     @property
     def is_linearised(self) -> bool:
@@ -71,8 +68,6 @@ class Response:
 
     def targets(self, cells: Values, index: Array | None = None) -> Values:
         """The cells as the linear model sees them, linearised at ``index`` or at a first guess."""
-        if not self.shapes_the_fit:
-            return cells
         columns = cells.columns if isinstance(cells, Cells) else cells.indices
         if self.slopes is None:
             exact = self.link.inverse(cells.values, columns)

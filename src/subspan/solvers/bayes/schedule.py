@@ -9,6 +9,7 @@
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,11 +22,11 @@ from subspan.linalg.ridge import roomiest_rank
 from subspan.progress import report
 from subspan.solvers.bayes.averaging import Average
 from subspan.solvers.bayes.chain import Chain
-from subspan.solvers.bayes.linked import LinkedChain, Sharing
+from subspan.solvers.bayes.linked import LEARNING_SWEEPS, LinkedChain, Sharing
 from subspan.solvers.bayes.neighbours import Neighbourhoods, try_neighbours
 from subspan.solvers.bayes.posterior import Posterior, RowModel
 from subspan.solvers.bayes.response import Uncertain
-from subspan.solvers.bayes.screening import choose_link, read_through_link
+from subspan.solvers.bayes.screening import choose_link, sharpened
 from subspan.solvers.bayes.solution import BayesianSolution, fingerprints
 from subspan.solvers.bayes.trials import Calibration, HeldOut, advantage
 from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, next_rank
@@ -33,7 +34,7 @@ from subspan.solvers.outcome import Outcome, Problem
 
 _ROUND = 4  # Sweeps between decisions.
 _TRIAL_SWEEPS = 12
-_SWEEPS_FOR_LINK = 50
+_WORTH_GROWING = 0.6
 _MOST_FREE_COLUMNS = 64
 _WATCHED_CELLS = 4096
 _IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
@@ -80,25 +81,27 @@ def fit_posterior(problem: Problem, *, learn_link: bool, tol: float, max_iter: i
     """Fit the default model."""
     problem = problem._replace(cells=problem.cells.in_reading_order())
     cells, units, rank, rng, threads = problem
-    link = choose_link(problem) if learn_link and max_iter >= _SWEEPS_FOR_LINK else None
+    link = choose_link(problem) if learn_link and max_iter >= 3 * LEARNING_SWEEPS else None
     size = _probe_size(len(cells)) if max_iter > 2 * _ROUND else 0
     shown, probe = cells.split(np.sort(rng.choice(len(cells), size, replace=False, shuffle=False)))
 
     report("finding the rank", 0)
+    budget, limit = _Budget(max_iter), _useful_rank(cells.shape) if rank is None else rank
+    chain: Chain
     if isinstance(link, Sharing):
-        chain: Chain = LinkedChain(shown, link, rng, threads)
+        chain = LinkedChain(shown, link, rng, threads)
+        chain.widen(rank or min(FIRST_RANK, limit))
+        limit = _learn_link(chain, limit, probe, budget)
     else:
         chain = Chain(shown, rng, threads, link)
+        chain.widen(rank or min(FIRST_RANK, limit))
     del shown
-    budget = _Budget(max_iter)
-    settled = _settle(chain, rank, budget)
-    chain.fix_link()
+    settled = _settle(chain, limit, budget)
     verdict = _Verdict(chain, 1 / chain.precision)
     if len(probe):
         verdict = _judge(chain, probe, budget, may_saturate=rank is None)
-        if learn_link and link is None and verdict.cells is not None:
-            response = read_through_link(verdict.cells, probe, units)
-            verdict = verdict._replace(cells=replace(verdict.cells, response=response))
+        if learn_link and verdict.cells is not None:
+            verdict = verdict._replace(cells=sharpened(verdict.cells, probe, units))
         chain = verdict.chain
         _take_in(chain, cells, budget)
     average, precise = _average(chain, tol, max(verdict.error, LEAST_NOISE), budget)
@@ -142,7 +145,7 @@ def _conclude(
         posterior = replace(posterior, rows=rows)
     link, scores, errors = None, np.empty(0), np.empty(0)
     if (held := verdict.cells) is not None:
-        posterior = replace(posterior, model=replace(model, response=held.response))
+        posterior = replace(posterior, model=replace(model, reading=held.response))
         link = held.mean_link(model.noise)
         scores = held.scores(probe.values)
         scores *= (verdict.typical_noise / _typical_noise(posterior)) ** 0.25
@@ -180,18 +183,28 @@ def _useful_rank(shape: tuple[int, int]) -> int:
     return min(size, roomiest_rank(int(size - np.sqrt(2 * size))))
 
 
-def _settle(chain: Chain, rank: int | None, budget: _Budget) -> bool:
+def _learn_link(chain: LinkedChain, limit: int, probe: Cells, budget: _Budget) -> int:
+    """Learn the link, and find the rank: it grows only while that cuts the probe's error well."""
+    error = np.inf
+    while True:
+        chain.learn(partial(budget.sweep, chain, "learning the link"))
+        before, error = error, float(np.square(probe.values - chain.predict(probe)).sum())
+        wider = next_rank(chain.rank, limit)
+        wanted = error < _WORTH_GROWING * before and np.median(chain.strengths()) > _IN_USE
+        if not wanted or wider <= chain.rank or budget.used + LEARNING_SWEEPS > budget.limit / 2:
+            return chain.rank
+        chain.widen(wider)
+
+
+def _settle(chain: Chain, limit: int, budget: _Budget) -> bool:
     """Sweep until the rank has stopped growing and the noise has stopped falling."""
-    limit = _useful_rank(chain.cells.shape) if rank is None else min(rank, *chain.cells.shape)
-    if limit:
-        chain.widen(min(FIRST_RANK, limit) if rank is None else limit)
     wobble = 0.02 + 3 / np.sqrt(len(chain.cells) + 1)
-    last, stop = np.inf, budget.share(0.5, budget.limit)
+    last, stop = np.inf, budget.used + budget.share(0.5, budget.limit)
     while budget.used + _ROUND <= stop:
         for _ in range(_ROUND):
             budget.sweep(chain, "finding the rank")
         level, strengths = chain.log_noise, chain.strengths()
-        wider = next_rank(chain.rank, limit) if rank is None and not chain.sharp else 0
+        wider = next_rank(chain.rank, limit) if not chain.sharp else 0
         chain.overrelaxed = bool(abs(last - level) < 0.3 + wobble)
         if np.isfinite(last) and chain.sharp != _ends_in_cliff(strengths):
             chain.sharp, level = not chain.sharp, np.inf

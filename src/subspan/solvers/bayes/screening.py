@@ -4,7 +4,9 @@ Linear data costs one short run of alternating least squares. Skewed values add 
 shifted logs. A chain that learns a curve is run only if the values bend against their estimates.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,14 +15,16 @@ from subspan.linalg.cells import Cells
 from subspan.links import Link
 from subspan.progress import report
 from subspan.solvers.alternating import alternate
+from subspan.solvers.bayes.chain import Chain
 from subspan.solvers.bayes.curves import (
     Curves,
     as_link,
     exponentials,
+    find_levels,
     fit_curves,
     symmetrising_shifts,
 )
-from subspan.solvers.bayes.linked import LinkedChain, Sharing
+from subspan.solvers.bayes.linked import LEARNING_SWEEPS, LinkedChain, Sharing
 from subspan.solvers.bayes.response import Response, Uncertain, blurred
 from subspan.solvers.bayes.trials import advantage
 from subspan.solvers.limits import FIRST_RANK
@@ -32,10 +36,10 @@ _SAMPLE, _SAMPLE_PER_COLUMN = 40_000, 200
 _FINE_KNOTS = np.concatenate([[-1e4], np.sinh(np.linspace(-3, 3, 255)), [1e4]])
 _MILDER = 5.0
 _BENT = 0.04  # The share of the squared error that a curve must promise to save.
-_CURVE_SWEEPS, _CURVE_DRAWS = 20, 6
-_CURVE_MARGIN = (
-    0.85  # A curve's error must be this share of the rival's: sampling alone gains some.
-)
+_DRAWS = 6
+# A link's error must be at most this share of its rival's. A curve rules out later refinements.
+_LOG_MARGIN, _CURVE_MARGIN = 0.99, 0.96
+_FAR_MARGIN = 0.8  # Where a log gains this much, a curve may gain more.
 _ALIKE = 10.0  # Columns whose spreads differ by more than this factor are different instruments.
 
 
@@ -43,7 +47,7 @@ def choose_link(problem: Problem) -> Response | Sharing | None:
     """A fixed link, or how a chain should learn one, or None for the identity."""
     cells, units, _, _, threads = problem
     rng = problem.rng.spawn(1)[0]  # What is tried here must not move the rest of the fit.
-    if len(cells) < _LEAST_CELLS or min(cells.shape) < 3:
+    if len(cells) < _LEAST_CELLS or min(cells.shape) < 3 or problem.rank == 0:
         return None
     report("looking for a link", 0)
     sample = _some_rows(cells)
@@ -55,50 +59,65 @@ def choose_link(problem: Problem) -> Response | Sharing | None:
         fit = alternate(quick, alpha=None, tol=1e-3, max_iter=8)
         return fit.solution.factors.at(probe.rows, probe.columns)
 
-    linear = index(train)
-    best: Response | Sharing | None = None
-    residuals = probe.values - linear
+    linear = estimate = index(train)
+    log = None
     for response in _logs(cells, sample, Sharing(units is None)):
-        estimate = index(response.targets(train))
-        spread = np.std(response.targets(probe).values - estimate)
-        rival = probe.values - blurred(response.link, spread)[0](estimate, probe.columns)
-        if advantage(rival, residuals) > (1 if best is None else 0):
-            best, residuals = response, rival
+        logged = index(response.targets(train))
+        spread = np.std(response.targets(probe).values - logged)
+        rival = blurred(response.link, spread)[0](logged, probe.columns)
+        if _beats(rival, estimate, probe, _LOG_MARGIN if log is None else 1):
+            log, estimate = response, rival
 
     sharings = _sharings(cells, units)
     if not any(_bends(linear, probe, sharing) for sharing in sharings):
-        sharings = [sharing for sharing in sharings if sharing.shared and best is not None]
-    error = _CURVE_MARGIN**2 * np.mean(np.square(residuals))
+        far_from_linear = _beats(estimate, linear, probe, _FAR_MARGIN)
+        sharings = [sharing for sharing in sharings if sharing.shared and far_from_linear]
+    best: Response | Sharing | None = log
+    if sharings:
+        estimate = _try(Chain(train, rng, threads, log), rank, probe, units)
     for sharing in sharings:
-        if isinstance(best, Sharing) and not _bends(probe.values - residuals, probe, sharing):
+        if isinstance(best, Sharing) and not _bends(estimate, probe, sharing):
             break
-        rival = probe.values - _try_curve(LinkedChain(train, sharing, rng, threads), rank, probe)
-        if np.mean(np.square(rival)) < error and advantage(rival, residuals) > 1:
-            best, residuals, error = sharing, rival, np.mean(np.square(rival))
+        curved = _try(LinkedChain(train, sharing, rng, threads), rank, probe, units)
+        if _beats(curved, estimate, probe, _CURVE_MARGIN ** (1 if sharing.shared else 3)):
+            best, estimate = sharing, curved
     return best
 
 
-def read_through_link(held: Uncertain, probe: Cells, units: Array | None) -> Response | None:
-    """A link from a linear fit's estimates to the held-out values, if they bend against them.
+def _beats(estimate: Array, rival: Array, probe: Cells, margin: float) -> bool:
+    """Whether an estimate's error is below a share of the rival's, and not by chance."""
+    ours, theirs = probe.values - estimate, probe.values - rival
+    ratio = np.sqrt(ours @ ours / (theirs @ theirs + 1e-300))
+    return bool(ratio < margin and (ratio < _FAR_MARGIN**2 or advantage(ours, theirs) > 1))
 
-    It sharpens the estimates of values that come in steps, such as answers on a short scale.
-    """
-    if len(probe) < _LEAST_CELLS // 2:
-        return None
-    fits = [(_curves(held.index, probe, sharing), sharing) for sharing in _sharings(probe, units)]
-    fits = [fit for fit in fits if _is_bent(fit[0], probe)]
-    if not fits:
-        return None
-    curves, sharing = max(fits, key=lambda fit: fit[0].gain)
-    link = as_link(curves.values, sharing.shared)
-    if sharing.units is not None:  # Each column's index is in that column's own standard units.
-        centres, scales = np.column_stack([sharing.units, [0, 1]])[:, :, None]
-        link = Link(_FINE_KNOTS, (link(centres + scales * _FINE_KNOTS) - centres) / scales)
+
+def sharpened(held: Uncertain, probe: Cells, units: Array | None) -> Uncertain:
+    """The held-out cells, read through a staircase if their values call for one."""
+    if (stairs := _staircase(held.bound(0.0), probe, units)) is None:
+        return held
+    columns = np.arange(probe.shape[1] + 1)[:, None]
+    table = _FINE_KNOTS if held.response is None else held.response.link(_FINE_KNOTS, columns)
+    link = Link(_FINE_KNOTS, stairs(table, columns))
     squares = np.square(probe.values - link(held.index, probe.columns))
-    share = np.median(squares / held.noise) / 0.455  # The median of a chi-square.
-    return Response(
-        link, None, 0.0, np.full(probe.shape[1] + 1, share + 1e-6), shapes_the_fit=False
-    )
+    share = np.median(squares / held.noise) / 0.455 + 1e-6  # The median of a chi-square.
+    return replace(held, response=Response(link, None, 0.0, np.full(columns.size, share)))
+
+
+def _staircase(
+    estimate: Array, probe: Cells, units: Array | None
+) -> Callable[[Array, Array], Array] | None:
+    """A curve from estimates to values that come in a few steps, if it is clearly no line.
+
+    A link that can be fitted through must be smooth, so this one comes after it.
+    """
+    sharings = _sharings(probe, units)
+    if len(probe) < _LEAST_CELLS // 2 or not sharings or not sharings[0].shared:
+        return None
+    if (levels := find_levels(sharings[0].values(probe))) is None:
+        return None
+    curves = _curves(estimate, probe, sharings[0])
+    held = np.clip(curves.values, levels[0], levels[-1])
+    return partial(sharings[0].apply, held) if _is_bent(curves, probe) else None
 
 
 def _some_rows(cells: Cells) -> Cells:
@@ -146,17 +165,18 @@ def _bends(estimate: Array, probe: Cells, sharing: Sharing) -> bool:
     return _is_bent(_curves(estimate, probe, sharing), probe)
 
 
-def _try_curve(chain: LinkedChain, rank: int, probe: Cells) -> Array:
+def _try(chain: Chain, rank: int, probe: Cells, units: Array | None) -> Array:
     """The mean estimate of the probe's cells after a short run."""
     chain.widen(rank)
-    chain.sharp, total = True, np.zeros(len(probe))
-    for done in range(_CURVE_SWEEPS + _CURVE_DRAWS):
-        report("looking for a link", done, _CURVE_SWEEPS + _CURVE_DRAWS)
-        chain.overrelaxed = done > _CURVE_SWEEPS / 2
+    if isinstance(chain, LinkedChain):
+        chain.learn(chain.sweep)
+    else:
+        chain.sharp = True
+        for _ in range(LEARNING_SWEEPS):
+            chain.sweep()
+    chain.overrelaxed, estimate = True, np.zeros(len(probe))
+    for _ in range(_DRAWS):
         chain.sweep()
-        if done >= _CURVE_SWEEPS and chain.response is not None:
-            chain.fix_link()
-            total += chain.response.link(
-                chain.estimate().at(probe.rows, probe.columns), probe.columns
-            )
-    return total / _CURVE_DRAWS
+        estimate += chain.predict(probe) / _DRAWS
+    stairs = _staircase(estimate, probe, units)
+    return stairs(estimate, probe.columns) if stairs else estimate

@@ -57,7 +57,7 @@ class BayesianSolution:
 
     @property
     def _stretch(self) -> Array | float:
-        response = self.posterior.model.response
+        response = self.posterior.model.reading
         return 1.0 if response is None else response.stretch()[:-1]
 
     @property
@@ -105,7 +105,7 @@ class BayesianSolution:
         prior = model.describe(by_row) @ model.coefficients
         centred = model.deviations(model.targets(by_row, rows.factors), prior)
         scores = np.vstack([model.energies(centred, threads)[0], [0] * d])
-        before = 1.0 if model.response is None else np.sqrt(model.response.before)
+        before = 1.0 if model.reading is None else np.sqrt(model.reading.before)
         levels = np.sqrt(np.append(rows.noise, self.posterior.average_noise))[:, None]
         unknown = np.square(model.loadings).sum(axis=1).mean() + model.noise.mean()
         noise = np.sqrt(np.append(model.noise, unknown))
@@ -121,9 +121,9 @@ class BayesianSolution:
             draw[:, :m] += z @ model.loadings.T + rng.standard_normal(m) * np.sqrt(offset_doubt)
             draw[:, :m] += (scores + z) @ (rng.standard_normal((d, m)) * np.sqrt(factor_doubt))
             draw *= self.calibration.spread
-            if model.response is not None and self.link is not None:
+            if model.reading is not None and self.link is not None:
                 index, columns = self.factors.table(), np.arange(m + 1)
-                draw = model.response.link(index + draw, columns) - self.link(index, columns)
-                after = self.calibration.spread * np.sqrt(model.response.after) * noise * levels
+                draw = model.reading.link(index + draw, columns) - self.link(index, columns)
+                after = self.calibration.spread * np.sqrt(model.reading.after) * noise * levels
                 draw += after * rng.standard_normal(draw.shape)
             yield draw
