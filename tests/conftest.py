@@ -24,6 +24,19 @@ def estimator(request):
 
 
 @pytest.fixture
+def expect_failure(request, estimator):
+    """Call it with a class and a reason, to say that this one estimator must fail the test."""
+
+    def mark(kind, reason):
+        if isinstance(estimator, kind):
+            request.applymarker(
+                pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
+            )
+
+    return mark
+
+
+@pytest.fixture
 def planted():
     """A 120 x 20 table of rank 3 with noise 0.1 and 30% gaps, and the truth."""
     return make_low_rank(120, 20, rank=3, noise=0.1, observed=0.7, random_state=0)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from subspan import EmptyColumnWarning, Observations, complete
+from subspan import EmptyColumnWarning, MonotoneCompletion, Observations, complete
 from subspan.datasets import make_low_rank, make_ratings
 from subspan.metrics import rmse
 
@@ -41,7 +41,8 @@ def test_a_repeated_cell_counts_twice(estimator, table):
     assert unseen < estimate(unseen + 0.3) < estimate(*[unseen + 0.3] * 6) < unseen + 0.3
 
 
-def test_an_empty_row_gets_the_column_means(estimator, table):
+def test_an_empty_row_gets_the_column_means(estimator, table, expect_failure):
+    expect_failure(MonotoneCompletion, "The link of the average row is not the average value.")
     table += np.arange(20)
     table[4] = np.nan
     filled = estimator.fit_transform(table)
@@ -49,7 +50,8 @@ def test_an_empty_row_gets_the_column_means(estimator, table):
     assert_array_equal(estimator.is_known([3, 4], 0), [True, False])
 
 
-def test_an_unseen_id_gets_the_offset_that_is_known(estimator, rng):
+def test_an_unseen_id_gets_the_offset_that_is_known(estimator, rng, expect_failure):
+    expect_failure(MonotoneCompletion, "No offsets, and four levels leave the link free between.")
     rows, columns = rng.integers(0, (200, 60), (3000, 2)).T
     values = 50 + 2 * (rows % 2) - 4 * (columns % 2) + 0.1 * rng.standard_normal(3000)
     estimator.fit(Observations.from_triplets(rows, columns, values))
@@ -79,7 +81,9 @@ def test_a_constant_column_is_filled_with_its_value(estimator, table):
 @pytest.mark.parametrize(
     ("scale", "offset"), [(np.tile([1e-6, 1e6], 10), 0), (1, 1e9), (1e-6, 0), (1e100, 0)]
 )
-def test_units_do_not_change_the_answer(estimator, table, scale, offset):
+def test_units_do_not_change_the_answer(estimator, table, scale, offset, expect_failure):
+    if np.ndim(scale):
+        expect_failure(MonotoneCompletion, "Columns share a link as they are only in like units.")
     expected = clone(estimator).fit_transform(table)
     filled = estimator.fit_transform(table * scale + offset)
     assert_allclose((filled - offset) / scale, expected, atol=2e-3)
@@ -118,7 +122,8 @@ def test_one_gross_outlier_does_no_harm(estimator, planted, outlier):
     assert estimator.outliers_.to_numpy().tolist() == [[row, column, outlier]]
 
 
-def test_one_gross_outlier_among_ratings_does_no_harm(estimator):
+def test_one_gross_outlier_among_ratings_does_no_harm(estimator, expect_failure):
+    expect_failure(MonotoneCompletion, "It is left out, but one cell fewer changes the rank.")
     rows, columns, values = make_ratings(300, 400, 12_000, random_state=0).to_triplets()
     clean = clone(estimator).fit(Observations.from_triplets(rows, columns, values))
     estimator.fit(Observations.from_triplets(rows, columns, np.append(-9999, values[1:])))

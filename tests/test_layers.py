@@ -11,6 +11,7 @@ LAYERS = [
     "io",
     "model_selection",
     "completion",
+    "monotone",
     "_base",
     "fitted storage",
     "layout",

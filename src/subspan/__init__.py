@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     from subspan import datasets, metrics, model_selection
     from subspan._base import CompletionEstimator, EmptyColumnWarning
     from subspan.completion import ALS, LowRankImputer, complete, load
+    from subspan.monotone import (
+        MonotoneCompletion,
+        SingleIndexRegressor,
+        effective_rank,
+        lipschitz_isotonic,
+    )
     from subspan.observations import Observations
 
 __all__ = [
@@ -17,9 +23,13 @@ __all__ = [
     "CompletionEstimator",
     "EmptyColumnWarning",
     "LowRankImputer",
+    "MonotoneCompletion",
     "Observations",
+    "SingleIndexRegressor",
     "complete",
     "datasets",
+    "effective_rank",
+    "lipschitz_isotonic",
     "load",
     "metrics",
     "model_selection",
@@ -31,8 +41,12 @@ _HOMES = {
     "CompletionEstimator": "_base",
     "EmptyColumnWarning": "_base",
     "LowRankImputer": "completion",
+    "MonotoneCompletion": "monotone",
     "Observations": "observations",
+    "SingleIndexRegressor": "monotone",
     "complete": "completion",
+    "effective_rank": "monotone",
+    "lipschitz_isotonic": "monotone",
     "load": "completion",
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from subspan._typing import Array
 
-__all__ = ["coverage", "mae", "rmse"]
+__all__ = ["coverage", "mae", "rank_correlation", "rmse"]
 
 
 def rmse(truth: Any, estimate: Any) -> float:
@@ -30,6 +30,26 @@ def coverage(truth: Any, low: Any, high: Any) -> float:
     """The share of values that lie within their bounds, ends included."""
     margin = np.minimum(_difference(truth, low), _difference(high, truth))
     return _mean(np.heaviside(margin, 1))
+
+
+def rank_correlation(truth: Any, estimate: Any) -> float:
+    """How well the estimate orders the cells: Spearman's correlation, from -1 to 1.
+
+    No increasing function of either side changes it, so it suits an unknown link. Ties share their
+    mean rank, and a constant side scores 0.
+
+    >>> rank_correlation([1, 2, 3, 4], [0.1, 5, 700, np.nan])
+    1.0
+    """
+    if not (present := ~np.isnan(_difference(truth, estimate))).any():
+        return np.nan
+    a, b = (_centred_ranks(np.asarray(side, float)[present]) for side in (truth, estimate))
+    return float(a @ b / (np.sqrt((a @ a) * (b @ b)) or 1))
+
+
+def _centred_ranks(values: Array) -> Array:
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(np.cumsum(counts) - (counts + values.size) / 2)[which]
 
 
 def _difference(first: Any, second: Any) -> Array:

@@ -10,7 +10,7 @@ from subspan._kernels.jit import frozen
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 
-Scale = Literal["auto", "shared", "columns"]
+Scale = Literal["auto", "shared", "columns", "alike"]
 
 _DENSE = 0.3  # The share of observed cells above which a matrix reads as a table.
 _WELL_SEEN = 30  # Cells that give a column a scale of its own.
@@ -96,19 +96,27 @@ class Scaling:
             summary = Summary.of(cells.split(outliers)[0])
 
         pooled = summary.pooled()
-        if scale == "auto":
+        if scale in ("auto", "alike"):
             alike = _looks_like_one_scale(summary, pooled)
             by_column = _choose_columns(summary, cells.shape[0], is_table, alike)
             shared = not by_column or (alike and not is_table)
         else:
             by_column, shared = scale == "columns", scale == "shared"
 
-        own = (summary.counts > 0) & by_column
-        parts = zip(_units(summary), _units(pooled), strict=True)
+        own, common = (summary.counts > 0) & by_column, pooled
+        joined = own & (summary.variances > 0) & (scale == "alike")
+        if joined.any():  # Constant columns stay apart, and empty ones stay unknown.
+            together = Summary(*(part[joined] for part in summary)).pooled()
+            close = _looks_like_one_scale(summary, together, ratio=4, share=0.25)
+            if close and _looks_like_one_scale(summary, together):
+                pairs = zip(together, summary, strict=True)
+                summary = Summary(*(np.where(joined, one, each) for one, each in pairs))
+                common = together
+        parts = zip(_units(summary), _units(common), strict=True)
         unknown = np.nan, 0, -np.inf, np.inf, np.inf, False
         centres, scales, low, high, reach, measured = (
-            np.where(np.append(own, False), np.append(column, none), common if shared else none)
-            for (column, common), none in zip(parts, unknown, strict=True)
+            np.where(np.append(own, False), np.append(column, none), rest if shared else none)
+            for (column, rest), none in zip(parts, unknown, strict=True)
         )
         if _is_rating_scale(cells, pooled, not is_table):
             low[:], high[:] = pooled.low, pooled.high
@@ -148,11 +156,13 @@ def _is_rating_scale(cells: Cells, pooled: Summary, is_list: bool) -> bool:
     return enough and span <= 10 and bool((sample == np.round(sample)).all())
 
 
-def _looks_like_one_scale(summary: Summary, pooled: Summary) -> bool:
-    """False if the spread of many cells' columns is lost in that of all values together."""
+def _looks_like_one_scale(
+    summary: Summary, pooled: Summary, ratio: float = 20, share: float = 0.05
+) -> bool:
+    """False if over a ``share`` of cells are in columns ``ratio`` times narrower than the whole."""
     varies = (summary.counts >= 5) & (summary.variances > 0)
-    lost = varies & (summary.variances < pooled.variances / 20**2)
-    return bool(summary.counts[lost].sum() <= 0.05 * summary.counts[varies].sum())
+    lost = varies & (summary.variances < pooled.variances / ratio**2)
+    return bool(summary.counts[lost].sum() <= share * summary.counts[varies].sum())
 
 
 def _choose_columns(summary: Summary, n_rows: int, is_table: bool, alike: bool) -> bool:

@@ -5,9 +5,14 @@ import os
 from subspan._base import CompletionEstimator
 from subspan.completion.als import ALS
 from subspan.completion.imputer import LowRankImputer
+from subspan.monotone import MonotoneCompletion
 from subspan.storage import open_model
 
-METHODS: dict[str, type[CompletionEstimator]] = {"default": LowRankImputer, "als": ALS}
+METHODS: dict[str, type[CompletionEstimator]] = {
+    "default": LowRankImputer,
+    "als": ALS,
+    "monotone": MonotoneCompletion,
+}
 
 
 def load(path: str | os.PathLike[str]) -> CompletionEstimator:

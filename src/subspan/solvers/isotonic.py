@@ -1,5 +1,6 @@
 """Monotone regression on one variable, with a bound on the slope."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,21 @@ def isotonic_link(z: Array, y: Array, lipschitz: float, weights: Array | None = 
     bends = np.ones(knots.size, bool)
     bends[1:-1] = ~((flat[:-1] & flat[1:]) | (steep[:-1] & steep[1:]))
     return Link(knots[bends], values[bends])
+
+
+def extended(link: Link) -> Link:
+    """The link, carried on for half its span at each end with the slope of its outer quarter."""
+    (first, last), quarter = link.knots[[0, -1]], np.ptp(link.knots) / 4
+    if not quarter:
+        return link
+    low, high = 3 * link.values[[0, -1]] - 2 * link([first + quarter, last - quarter])
+    knots = np.r_[first - 2 * quarter, link.knots, last + 2 * quarter]
+    return Link(knots, np.r_[low, link.values, high])
+
+
+def slope(link: Callable[[Array], Array], z: Array, window: float) -> Array:
+    """A central difference, for a fitted link bends at or near every observed point."""
+    return np.asarray((link(z + window) - link(z - window)) / (2 * window or 1))
 
 
 def _vector(name: str, given: Any, size: int) -> Array:
