@@ -7,7 +7,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import accuracy, cost, speed
+from benchmarks import accuracy, cost, monotone, speed
 from benchmarks.race import Track
 
 SUITES = {
@@ -15,6 +15,7 @@ SUITES = {
     for suite in (
         accuracy.ratings, accuracy.tables, speed.als, speed.default, speed.table,
         cost.growth, cost.start, cost.serving, cost.kernel,
+        monotone.talk, monotone.monotone, monotone.isotonic,
     )
 }  # fmt: skip
 

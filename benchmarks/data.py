@@ -57,14 +57,14 @@ def _member(archive: Path, name: str) -> io.BytesIO:
         return io.BytesIO(opened.read(name))
 
 
-def _jester(folder: Path, part: int) -> Cells:
+def jester(folder: Path, part: int) -> Cells:
     name = f"jester-data-{part}"
     book = _member(folder / "jester" / f"{name}.zip", f"{name}.xls")
     table = pd.read_excel(book, header=None, engine="calamine").iloc[:, 1:]
     return from_table(table, missing=99, is_table=False)
 
 
-def _first_fold(folder: Path) -> tuple[Cells, Cells]:
+def first_fold(folder: Path) -> tuple[Cells, Cells]:
     base, test = (
         pd.read_csv(folder / "ml-100k" / f"u1.{part}.gz", sep="\t", header=None)
         for part in ("base", "test")
@@ -74,7 +74,7 @@ def _first_fold(folder: Path) -> tuple[Cells, Cells]:
 
 
 def _fewer_jokes(folder: Path) -> tuple[Cells, Cells]:
-    train, test = split(_jester(folder, 3))
+    train, test = split(jester(folder, 3))
     return train[:124_690], test
 
 
@@ -96,8 +96,8 @@ _LOADERS: dict[str, Callable[[Path], Cells]] = {
     "ml-1m": lambda folder: from_table(
         loadmat(folder / "ml-1m/movielens1M.mat")["X"], missing=0, is_table=False
     ),
-    "jester-3": lambda folder: _jester(folder, 3),
-    "jester-1": lambda folder: _jester(folder, 1),
+    "jester-3": lambda folder: jester(folder, 3),
+    "jester-1": lambda folder: jester(folder, 1),
     "ml-latest-small": lambda folder: from_list(
         pd.read_csv(
             _member(folder / "ml-latest-small/ml-latest-small.zip", "ml-latest-small/ratings.csv")
@@ -126,7 +126,7 @@ _LOADERS: dict[str, Callable[[Path], Cells]] = {
     ),
     "faces": lambda folder: from_table(loadmat(folder / "orl/ORL_32x32.mat")["fea"]),
 }
-_OWN_SPLITS = {"ml-100k-u1": _first_fold, "jester-3-sparse": _fewer_jokes}
+_OWN_SPLITS = {"ml-100k-u1": first_fold, "jester-3-sparse": _fewer_jokes}
 
 RATINGS = "ml-100k", "ml-100k-u1", "ml-1m", "jester-3", "jester-3-sparse"
 TABLES = "bfi", "yeast", "intel-temperature", "intel-humidity"
