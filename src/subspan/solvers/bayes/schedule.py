@@ -18,6 +18,7 @@ from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import count_cells, random_cells
 from subspan.linalg.factors import with_average
+from subspan.linalg.fingerprints import fingerprints
 from subspan.linalg.ridge import roomiest_rank
 from subspan.progress import report
 from subspan.solvers.bayes.averaging import Average
@@ -27,7 +28,7 @@ from subspan.solvers.bayes.neighbours import Neighbourhoods, try_neighbours
 from subspan.solvers.bayes.posterior import Posterior, RowModel
 from subspan.solvers.bayes.response import Uncertain
 from subspan.solvers.bayes.screening import choose_link, sharpened
-from subspan.solvers.bayes.solution import BayesianSolution, fingerprints
+from subspan.solvers.bayes.solution import BayesianSolution
 from subspan.solvers.bayes.trials import Calibration, HeldOut, advantage
 from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, next_rank
 from subspan.solvers.outcome import Outcome, Problem

@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
-from subspan._kernels.cells import hash_rows
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import Pattern
 from subspan.linalg.factors import Factors
+from subspan.linalg.fingerprints import find_twins, fingerprints
 from subspan.linalg.threads import Threads
 from subspan.links import Link
 from subspan.solvers.bayes.neighbours import Neighbourhoods
@@ -19,13 +19,6 @@ from subspan.solvers.bayes.posterior import Posterior, Rows
 from subspan.solvers.bayes.trials import Calibration, HeldOut
 
 _CELLS_FOR_ERROR = 20
-
-
-def fingerprints(cells: Cells) -> Array:
-    """A 64-bit hash of each row's cells, whatever their order."""
-    hashes = np.zeros(cells.shape[0], np.uint64)
-    hash_rows(cells.rows, cells.columns, cells.values.view(np.uint64), hashes)
-    return hashes
 
 
 @dataclass(frozen=True)
@@ -80,11 +73,10 @@ class BayesianSolution:
         Solving such a row afresh would count its cells twice, for they shaped the columns.
         """
         model, old, hashes = self.posterior.model, self.posterior.rows, fingerprints(cells)
-        places = np.searchsorted(self.fingerprints, hashes, sorter=self._by_fingerprint)
-        twins = self._by_fingerprint.take(places, mode="clip")
+        twins, fresh = find_twins(self.fingerprints, self._by_fingerprint, hashes)
         by_row = cells.by_row()
         rows = Rows(old.factors[twins], old.noise[twins], by_row.pattern())
-        if (fresh := np.flatnonzero(self.fingerprints[twins] != hashes)).size:
+        if fresh.size:
             solved = model.solve(by_row.take(fresh), threads)
             if self.neighbourhoods is not None:
                 solved = self.neighbourhoods.correct(model, solved, threads, training=False)
