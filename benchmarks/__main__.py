@@ -13,7 +13,8 @@ from benchmarks.race import Track
 SUITES = {
     suite.__name__: suite
     for suite in (
-        accuracy.ratings, accuracy.tables, speed.als, speed.default, speed.table,
+        accuracy.ratings, accuracy.tables, accuracy.links,
+        speed.als, speed.default, speed.table,
         cost.growth, cost.start, cost.serving, cost.kernel,
         monotone.talk, monotone.monotone, monotone.isotonic,
     )

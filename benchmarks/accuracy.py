@@ -1,10 +1,13 @@
 """Held-out error and interval coverage of the default model."""
 
+import time
+
 import numpy as np
 
 import subspan
 from benchmarks.data import RATINGS, TABLES
 from benchmarks.race import Track, show
+from subspan.datasets import make_low_rank
 from subspan.metrics import coverage, rmse
 
 PEERS = {
@@ -17,6 +20,12 @@ PEERS = {
         "soft_impute",
         [{"share": s} for s in (0.3, 0.2, 0.1, 0.05, 0.02, 0.007, 0.002)],
     ),
+}
+LINKS = {
+    "1/(1+exp(-4z))": lambda z: 1 / (1 + np.exp(-4 * z)),
+    "tanh(2z)+0.1z": lambda z: np.tanh(2 * z) + 0.1 * z,
+    "exp(0.7z)": lambda z: np.exp(0.7 * z),
+    "round(z), from -2 to 2": lambda z: np.clip(np.round(z), -2, 2),
 }
 
 
@@ -47,6 +56,28 @@ def tables(track: Track, names: list[str]) -> None:
         error = rmse(test.values, model.predict_entries(test.rows, test.columns))
         errors = (f"{value:.4g}" for value in (*peers, error))
         show(name, *errors, f"{error / min(peers):.3f}", *_coverage(model, train, test))
+
+
+def links(track: Track, names: list[str]) -> None:
+    """Planted 400 x 300, rank 4, 25% observed, 2% noise: hidden error in standard deviations."""
+    shape, seeds = ((400, 300), range(5)) if track.data else ((60, 40), range(1))
+    show("Link", "Best linear fit", "Default", "Default, worst seed", "Seconds", header=True)
+    for name, link in LINKS.items():
+        results = []
+        for seed in seeds:
+            rng = np.random.default_rng(seed + 100)
+            truth = link(make_low_rank(*shape, rank=4, random_state=seed)[1])
+            truth, gaps = truth / truth.std(), rng.random(shape) > 0.25
+            table = np.where(gaps, np.nan, truth + 0.02 * rng.standard_normal(shape))
+            models = [subspan.ALS(rank, scale="shared") for rank in (4, 8, 14, 30)]
+            errors = []
+            for model in *models, subspan.LowRankImputer():
+                start = time.perf_counter()
+                filled = subspan.complete(table, model.set_params(n_jobs=track.threads))
+                errors.append(rmse(truth[gaps], filled[gaps]))
+            results.append((min(errors[:-1]), errors[-1], time.perf_counter() - start))
+        (linear, ours, seconds), worst = np.median(results, axis=0), np.max(results, axis=0)[1]
+        show(name, f"{linear:.3f}", f"{ours:.4f}", f"{worst:.4f}", f"{seconds:.1f}")
 
 
 def _coverage(model, train, test) -> list[str]:

@@ -82,6 +82,16 @@ def test_reads_taste_from_which_cells_are_observed(rng):
     assert ours < 0.6 * blind
 
 
+def test_long_outages_are_filled_as_well_as_the_true_model_would(rng):
+    truth = make_low_rank(3000, 24, rank=3, random_state=0)[1]
+    full = truth + 0.3 * rng.standard_normal(truth.shape)
+    gaps = np.repeat(rng.random((30, 24)) < rng.uniform(0, 0.7, (30, 1)), 100, axis=0)
+    table = np.where(gaps, np.nan, full)
+    model, told = fit(table), ALS(3, random_state=0).fit_transform(table)
+    assert rmse(full[gaps], model.transform(table)[gaps]) < 1.01 * rmse(full[gaps], told[gaps])
+    assert 0.88 < coverage(full[gaps], *model.predict_interval(*np.nonzero(gaps))) < 0.92
+
+
 @pytest.mark.parametrize("level", [0.5, 0.9, 0.99])
 @pytest.mark.parametrize("freedom", [3, 1000])
 def test_intervals_cover_light_and_heavy_tails(rng, level, freedom):

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from subspan import datasets, metrics, model_selection
+    from subspan import datasets, io, metrics, model_selection
     from subspan._base import CompletionEstimator, EmptyColumnWarning
     from subspan.completion import ALS, LowRankImputer, complete, load
     from subspan.monotone import (
@@ -29,6 +29,7 @@ __all__ = [
     "complete",
     "datasets",
     "effective_rank",
+    "io",
     "lipschitz_isotonic",
     "load",
     "metrics",

@@ -52,8 +52,8 @@ class CompletionEstimator(
         ``mean_ + column_offsets_ + scale_ * (row_offsets_[:, None] + row_factors_ @ components_)``.
         Components are orthonormal, strongest first. ``scale_`` is 1 if columns share their units.
     link_ : callable
-        ``link_(z, column=None)`` takes entries of that low-rank matrix to values. It is the identity
-        unless ``has_link_``. Where columns have their own links, name one, or give whole rows.
+        ``link_(z, column=None)`` takes entries of that low-rank matrix to values, unchanged unless
+        ``has_link_``. Where columns have their own links, name one, or give whole rows.
     rank_ : int
         How many of the components stand out from the noise.
     noise_variance_ : (n_columns,) array

@@ -39,6 +39,7 @@ def summarise(
         "n_columns": len(table.column_ids.labels),
         **{name: int(facts[name].sum()) for name in facts if name != "expected_error"},
         "rank": model.rank_,
+        "link": model.has_link_,
         "converged": bool(model.converged_),
         "columns": [
             {"name": column.name, "role": column.role, **measured.get(column.position, {})}
@@ -97,7 +98,8 @@ def _findings(summary: dict[str, Any]) -> Iterator[str]:
     size = f"{counted(summary['n_rows'], 'row')} and {counted(summary['n_columns'], 'column')}"
     yield (
         f"Read {counted(summary['observed'], 'value')} in {size} from lines "
-        f"{summary['first_line']:,} to {summary['last_line']:,}. The rank is {summary['rank']}."
+        f"{summary['first_line']:,} to {summary['last_line']:,}. The rank is {summary['rank']}"
+        f"{', under a monotone link' if summary['link'] else ''}."
     )
     if "filled" in summary:
         yield f"Filled {counted(summary['filled'], 'gap')} and left {summary['left']:,}."

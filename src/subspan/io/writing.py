@@ -114,11 +114,8 @@ def _deliver(data: bytes, target: Source | None) -> None:
         return
     if os.fspath(target).lower().endswith(".gz"):
         data = gzip.compress(data, compresslevel=6, mtime=0)
-    try:
-        with replacing(target) as temporary:
-            temporary.write_bytes(data)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(target)) from None
+    with replacing(target) as temporary:
+        temporary.write_bytes(data)
 
 
 def _as_series(name: str, column: "pd.Series[Any]") -> pl.Series:

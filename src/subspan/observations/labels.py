@@ -20,7 +20,7 @@ def as_labels(labels: Any) -> Labels:
     """Labels exactly as given: a list of numbers and text does not all turn into text."""
     if isinstance(labels, pd.Index):
         return labels
-    if isinstance(labels, pd.Series):
+    if isinstance(labels, pd.Series | pd.Categorical):
         return pd.Index(labels)
     if hasattr(labels, "__array__"):
         labels = np.atleast_1d(labels)

@@ -15,6 +15,8 @@ _BENDS = np.diff(np.diff(np.eye(KNOTS.size), axis=0) / np.diff(KNOTS)[:, None], 
 _ROUGHNESS = np.array([np.append(np.diag(_BENDS.T @ _BENDS, k), np.zeros(k)) for k in range(3)])
 _SHIFTS = np.geomspace(0.05, 12.8, 9)  # In standard deviations below the least value.
 _MOST_STEPS = 20
+_TAIL = 3.0  # How far along the index a tail goes on steepening.
+_AGREEMENT = 0.85
 _SKEWED = 0.75
 
 
@@ -61,6 +63,32 @@ def fit_curves(index: Array, values: Array, weights: Array, groups: Array, n_gro
     monotone = [isotonic_regression(f, weights=w).x for f, w in zip(fitted, masses, strict=True)]
     pooled = logs @ counts / counts.sum()
     return Curves(np.array(monotone), float(1 - np.exp(pooled.min() - pooled[-1])))
+
+
+def with_tails(curves: Array, index: Array, values: Array, groups: Array) -> Array:
+    """Curves that steepen toward an end go on steepening there, if the last few cells agree.
+
+    On so few cells a spline runs straight or flat, and badly misses the extremes of skewed values.
+    """
+    link, n = Link(KNOTS, curves), len(curves)
+    place = link.locate(index)
+    counts = np.bincount(groups * KNOTS.size + place[0], minlength=curves.size)
+    below = np.cumsum(counts.reshape(curves.shape), axis=1)
+    few = np.clip(below[:, -1:] / 200, 3, 30)
+    for sign, reached in (-1, below >= few), (1, below > below[:, -1:] - few):
+        ends = KNOTS[reached.argmax(axis=1), None]
+        last, before, earlier = link(ends - sign * np.arange(3), np.arange(n)[:, None]).T[..., None]
+        rise, previous = sign * (last - before), sign * (before - earlier)
+        growth = np.clip(rise / np.maximum(previous, 1e-12), 1.001, np.e)
+        past = np.maximum(sign * (KNOTS - ends), 0)
+        held = np.minimum(past, _TAIL)
+        ahead = (growth**held - 1) * growth / (growth - 1) + growth ** (held + 0.5) * (past - held)
+        foreseen = link.read(rise * ahead, place, groups)
+        seen = np.where(foreseen > 0, sign * (values - last[groups, 0]), 0)
+        agree = np.bincount(groups, seen - _AGREEMENT * foreseen, n)[:, None] > 0
+        steepens = agree & (previous > 0.1) & (growth > 1.2)
+        curves = np.where(steepens & (past > 0), last + sign * rise * ahead, curves)
+    return curves
 
 
 def find_levels(values: Array) -> Array | None:

@@ -13,7 +13,7 @@ from subspan.linalg.factors import Factors
 from subspan.linalg.threads import Threads
 from subspan.links import Link
 from subspan.solvers.bayes.chain import Chain, Side
-from subspan.solvers.bayes.curves import as_link, find_levels, fit_curves, standardised
+from subspan.solvers.bayes.curves import as_link, find_levels, fit_curves, standardised, with_tails
 from subspan.solvers.bayes.response import Response, blurred
 
 LEARNING_SWEEPS = 22
@@ -122,6 +122,7 @@ class LinkedChain(Chain):
             if self.sharing.units is not None:
                 weights /= self.sharing.units[1][cells.columns] ** 2
         curves = fit_curves(index, values, weights, groups, n_groups).values
+        curves = with_tails(curves, index, values, groups)
         link, slopes = blurred(as_link(curves, self.sharing.shared), _BLUR * self._stray / scale)
         slopes, place = np.maximum(slopes, _LEAST_SLOPE), link.locate(index)
 

@@ -12,6 +12,7 @@ from subspan.linalg.svd import partial_svd
 _MOST_DIRECTIONS = 64
 _ROWS_PER_FEATURE = 8
 _TABLE_DENSITY = 0.3
+_PERSISTENT = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class PatternFeatures:
         factors = np.divide(1, raw.std(axis=0), out=np.zeros_like(low), where=varies)
         return cls(embedding, low, high, raw.mean(axis=0), factors)
 
+    @classmethod
+    def none(cls, n_columns: int) -> "PatternFeatures":
+        """Features that say nothing."""
+        return cls(np.empty((n_columns, 0), np.float32), *np.zeros((4, 1), np.float32))
+
     def __call__(self, cells: CompressedRows) -> Array:
         raw = np.clip(_raw_features(cells, self.embedding), self.low, self.high)
         constant = np.ones(cells.n_rows, np.float32)
@@ -56,6 +62,8 @@ def pattern_features(
     by_row: CompressedRows, by_column: CompressedRows, rng: np.random.Generator
 ) -> tuple[PatternFeatures, PatternFeatures]:
     """Features for rows and for columns, from singular vectors of the degree-normalised mask."""
+    if _has_outages(by_row, by_column):
+        return PatternFeatures.none(by_row.n_columns), PatternFeatures.none(by_row.n_rows)
     row_factors, column_factors = _degree_factors(by_row), _degree_factors(by_column)
     mask = by_row.matrix(np.repeat(row_factors, by_row.counts) * column_factors[by_row.indices])
     left, right = _telling_directions(mask, rng)
@@ -63,6 +71,23 @@ def pattern_features(
         PatternFeatures.fit(by_row, right * column_factors[:, None]),
         PatternFeatures.fit(by_column, left * row_factors[:, None]),
     )
+
+
+def _has_outages(by_row: CompressedRows, by_column: CompressedRows) -> bool:
+    """Whether a table's gaps run on along its longer side.
+
+    Such gaps are no choice. Nothing can show what a sensor reads while it is out, so whatever the
+    pattern said of it would be extrapolation, which held-out cells could not check.
+    """
+    if by_row.indices.size <= _TABLE_DENSITY * by_row.n_rows * by_row.n_columns:
+        return False
+    longer, other = (
+        (by_row, by_column) if by_row.n_rows >= by_row.n_columns else (by_column, by_row)
+    )
+    mask = longer.matrix(np.ones(longer.indices.size, bool))
+    by_chance = np.square(other.counts).sum() / longer.n_rows
+    repeats = mask[1:].multiply(mask[:-1]).nnz
+    return bool(repeats - by_chance > _PERSISTENT * (mask.nnz - by_chance))
 
 
 def _telling_directions(mask: csr_array, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -1,7 +1,8 @@
 """Whether a link pays, and which kind: quick low-rank fits, judged on held-out cells.
 
 Linear data costs one short run of alternating least squares. Skewed values add two more, on
-shifted logs. A chain that learns a curve is run only if the values bend against their estimates.
+shifted logs. A chain that learns a curve is run only if the values bend against their estimates,
+or are far from Gaussian.
 """
 
 from collections.abc import Callable
@@ -40,6 +41,7 @@ _DRAWS = 6
 # A link's error must be at most this share of its rival's. A curve rules out later refinements.
 _LOG_MARGIN, _CURVE_MARGIN = 0.99, 0.96
 _FAR_MARGIN = 0.8  # Where a log gains this much, a curve may gain more.
+_LONG_TAILED = 15.0  # A kurtosis. The linear estimates are then too poor to show a bend.
 _ALIKE = 10.0  # Columns whose spreads differ by more than this factor are different instruments.
 
 
@@ -70,7 +72,8 @@ def choose_link(problem: Problem) -> Response | Sharing | None:
 
     sharings = _sharings(cells, units)
     if not any(_bends(linear, probe, sharing) for sharing in sharings):
-        far_from_linear = _beats(estimate, linear, probe, _FAR_MARGIN)
+        long_tailed = np.mean(np.square(np.square(sample.values))) > _LONG_TAILED
+        far_from_linear = long_tailed or _beats(estimate, linear, probe, _FAR_MARGIN)
         sharings = [sharing for sharing in sharings if sharing.shared and far_from_linear]
     best: Response | Sharing | None = log
     if sharings:
