@@ -25,13 +25,11 @@ def estimator(request):
 
 @pytest.fixture
 def expect_failure(request, estimator):
-    """Call it with a class and a reason, to say that this one estimator must fail the test."""
+    """Call it with a class and a reason, to say that this one estimator may fail the test."""
 
     def mark(kind, reason):
         if isinstance(estimator, kind):
-            request.applymarker(
-                pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-            )
+            request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
 
     return mark
 

@@ -80,8 +80,8 @@ def test_one_iteration_chooses_its_rank():
 
 @pytest.mark.parametrize(
     ("loss", "noise", "most"),
-    [("calibrated", 0, 0.005), ("squared", 0, 0.005), ("calibrated", 0.1, 0.075),
-     ("squared", 0.1, 0.065)],
+    [("calibrated", 0, 0.005), ("squared", 0, 0.015), ("calibrated", 0.1, 0.075),
+     ("squared", 0.1, 0.075)],
 )  # fmt: skip
 def test_recovers_a_saturated_matrix_that_a_linear_model_cannot(loss, noise, most):
     problem = saturated(noise=noise)

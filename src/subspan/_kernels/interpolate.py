@@ -12,7 +12,7 @@ def interpolate(z: Array, knots: Array, values: Array, out: Array) -> None:
 
     An even grid lists the knots before each of its cells, so most points need no search.
     """
-    first, last, size = knots[0], knots[-1], min(z.size // 8, 16 * knots.size) + 1
+    first, last, size = knots[0], knots[-1], min(z.size // 16, 2**16) + 1
     scale = size / (last - first)
     before = np.zeros(size + 2, np.uintp)
     for k in range(1, knots.size - 1):

@@ -33,6 +33,17 @@ def _attach(
 
 
 @kernel
+def add_to_bins(z: Array, y: Array, low: float, scale: float, sums: Array) -> None:
+    """Add ``1, z, y`` to row ``(z - low) * scale`` of ``sums``, or to its last row."""
+    last = np.uintp(len(sums) - 1)
+    for t in range(z.size):
+        row = min(np.uintp((z[t] - low) * scale), last)
+        sums[row, 0] += 1
+        sums[row, 1] += z[t]
+        sums[row, 2] += y[t]
+
+
+@kernel
 def fit_bounded_increments(y: Array, weights: Array, bounds: Array, out: Array) -> None:
     """Minimise ``sum weights (out - y)^2`` subject to ``0 <= diff(out) <= bounds``.
 

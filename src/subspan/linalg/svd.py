@@ -55,6 +55,8 @@ def partial_svd(
     if matrix.shape[0] < matrix.shape[1]:
         return partial_svd(matrix.T, rank, rng, n_iter, near and near[::-1])[::-1]
     size = min(rank + 8, matrix.shape[1])
+    if near is not None and near[1].shape[1] == rank and size < matrix.shape[1]:
+        size = rank  # No direction is missing, so spare ones would add little.
     basis = start = rng.standard_normal((matrix.shape[1], size), matrix.dtype)
     if near is not None:
         start[:, size - near[1].shape[1] :] = near[1]

@@ -23,7 +23,7 @@ class MonotoneCompletion(CompletionEstimator):
         Z = P_r(Z - step / (rho L^2) * (g(Z) - Y) * g'(Z))    loss="squared", MMC-LS
 
     Each ends by fitting ``g`` to the pairs ``(Z, Y)`` with ``lipschitz_isotonic``. The estimate is
-    ``g(Z)``. With ``N`` cells, an iteration costs about ``4 N (r + 8)`` multiply-adds.
+    ``g(Z)``. With ``N`` cells, an iteration costs about ``4 N r`` multiply-adds.
 
     The rank starts at 1 and grows by 1 whenever progress stalls. The rank, the step and the number
     of iterations are chosen on validation cells, and the fit is then repeated on all cells.
@@ -35,8 +35,8 @@ class MonotoneCompletion(CompletionEstimator):
     loss : {"calibrated", "squared"}
         The calibrated loss is convex in ``Z``, and keeps moving cells that lie where ``g`` is flat.
     step : float, optional
-        By default the better of 1 and 4. While the rank stays the same, it is halved whenever it
-        would raise the training error.
+        By default the better of 1 and 4. It is halved when it proves too long, and restored when
+        the rank grows.
     lipschitz : float
         The largest slope of ``g``, which sets the units of ``Z``.
     validation_fraction : float
@@ -45,7 +45,8 @@ class MonotoneCompletion(CompletionEstimator):
         One link for all columns needs one scale, so "alike" gives them one unless their spreads
         show that they have different units. Then each column is standardised first.
     tol : float
-        Progress has stalled when an iteration lowers the training error by less than this share.
+        Stop when an iteration lowers the training error by less than this share. The rank grows at
+        ten times this share.
     max_iter : int
         The most iterations. 1 gives the paper's one-step estimator, which warns that it has not
         converged.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from subspan._kernels.isotonic import fit_bounded_increments
+from subspan._kernels.isotonic import add_to_bins, fit_bounded_increments
 from subspan._parameters import check_positive
 from subspan._typing import Array
 from subspan.links import Link
@@ -73,6 +73,14 @@ def isotonic_link(z: Array, y: Array, lipschitz: float, weights: Array | None = 
     bends = np.ones(knots.size, bool)
     bends[1:-1] = ~((flat[:-1] & flat[1:]) | (steep[:-1] & steep[1:]))
     return Link(knots[bends], values[bends])
+
+
+def binned_link(z: Array, y: Array, lipschitz: float, n_bins: int) -> Link:
+    """``isotonic_link`` on the means of even bins of ``z``, which spares the sort."""
+    low, sums = z.min(), np.zeros((n_bins, 3))
+    add_to_bins(z, y, low, n_bins / (z.max() - low or 1), sums)
+    counts, z_sums, y_sums = sums[sums[:, 0] > 0].T
+    return isotonic_link(z_sums / counts, y_sums / counts, lipschitz, counts)
 
 
 def extended(link: Link) -> Link:

@@ -13,7 +13,7 @@ from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.factors import Factors
 from subspan.linalg.svd import LowRankPlusSparse, partial_svd
 from subspan.links import Link
-from subspan.solvers.isotonic import extended, isotonic_link, slope
+from subspan.solvers.isotonic import binned_link, extended, isotonic_link, slope
 
 Loss = Literal["calibrated", "squared"]
 
@@ -21,6 +21,7 @@ _BINS = 4096  # With many more cells than this, the link is fitted to the means 
 _SLOPE_WINDOW = 0.05  # In standard deviations of the index.
 _FIRST_SVD_SWEEPS = 12
 _TOLERATED_RISE = 1e-3  # The calibrated loss is not the error, so their minima differ a little.
+_OVERSHOOT = 0.5  # The uphill slope allowed after a step, as a share of the downhill one before.
 _LEAST_STEP = 1e-4
 
 
@@ -81,11 +82,8 @@ class Objective:
         index, values = factored(left, right).at(self._rows, self.cells.indices), self.cells.values
         if not index.size:
             link = Link(np.zeros(1), np.zeros(1))
-        elif index.size > 4 * _BINS and (span := np.ptp(index)):
-            bins = ((index - index.min()) * (_BINS / span)).astype(np.intp)
-            used = np.flatnonzero(counts := np.bincount(bins))
-            z, y = (np.bincount(bins, x)[used] / counts[used] for x in (index, values))
-            link = isotonic_link(z, y, self.lipschitz, counts[used])
+        elif index.size > 4 * _BINS:
+            link = binned_link(index, values, self.lipschitz, _BINS)
         else:
             link = isotonic_link(index, values, self.lipschitz)
         return Iterate(left, right, link, index, link(index) - values)
@@ -95,19 +93,23 @@ class Objective:
     ) -> Iterator[Iterate]:
         """Iterates without end: a step of ``step / density``, a projection, and a new link.
 
-        A step that raises the error is halved and taken again.
+        A step that raises the error is halved and taken again. So is one above 1 that goes far past
+        the lowest point on its way, or the fit would swing about at the edge of stability.
         """
         while True:
-            gradient = old.residuals / self.lipschitz
+            gain: Array | float = 1 / self.lipschitz
             if self.loss == "squared":
-                window = _SLOPE_WINDOW * old.index.std()
-                gradient *= slope(old.link, old.index, window) / self.lipschitz
+                gain = slope(old.link, old.index, _SLOPE_WINDOW * old.index.std()) * gain**2
             while True:
-                change = self.cells.matrix(-step / self.density * gradient)
+                change = self.cells.matrix(-step / self.density * gain * old.residuals)
                 moved = LowRankPlusSparse(old.left, old.right, change)
                 left, values, right = partial_svd(moved, rank, rng, 1, near=(old.left, old.right))
                 new = self.with_link(left * values, right)
-                if new.error <= (1 + _TOLERATED_RISE) * old.error or step < _LEAST_STEP:
+                move = gain * (new.index - old.index)
+                steady = step <= 1 or move @ new.residuals <= _OVERSHOOT * abs(move @ old.residuals)
+                if (
+                    steady and new.error <= (1 + _TOLERATED_RISE) * old.error
+                ) or step < _LEAST_STEP:
                     break
                 step /= 2
             yield (old := new)

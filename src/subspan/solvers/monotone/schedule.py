@@ -1,7 +1,7 @@
 """A whole fit: hold cells out, find the best plan, and follow it on all cells."""
 
 from functools import partial
-from itertools import groupby, islice
+from itertools import islice
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def complete_monotone(
 
     last = _follow(plan, objective, np.random.default_rng(seed))
     solution = MonotoneSolution.of(objective, last, plan.error**2 if len(held) else 1)
-    return Outcome(solution, last.rank, len(plan.ranks), plan.converged)
+    return Outcome(solution, last.rank, plan.length, plan.converged)
 
 
 def _hold_out(cells: Cells, share: float, rng: np.random.Generator) -> tuple[Cells, Cells]:
@@ -58,9 +58,9 @@ def _hold_out(cells: Cells, share: float, rng: np.random.Generator) -> tuple[Cel
 
 
 def _follow(plan: Plan, objective: Objective, rng: np.random.Generator) -> Iterate:
-    iterate, done = objective.with_link(*objective.spectrum(plan.ranks[0], rng)), 1
-    for rank, run in groupby(plan.ranks[1:]):
-        for new in islice(objective.descend(iterate, plan.step, rank, rng), len(list(run))):
+    iterate, done = objective.with_link(*objective.spectrum(plan.rank, rng)), 1
+    for rank, count in plan.stages:
+        for new in islice(objective.descend(iterate, plan.step, rank, rng), count):
             iterate, done = new, done + 1
-            report("refitting", done, len(plan.ranks))
+            report("refitting", done, plan.length)
     return iterate
