@@ -107,9 +107,8 @@ class Objective:
                 new = self.with_link(left * values, right)
                 move = gain * (new.index - old.index)
                 steady = step <= 1 or move @ new.residuals <= _OVERSHOOT * abs(move @ old.residuals)
-                if (
-                    steady and new.error <= (1 + _TOLERATED_RISE) * old.error
-                ) or step < _LEAST_STEP:
+                lower = new.error <= (1 + _TOLERATED_RISE) * old.error
+                if (steady and lower) or step < _LEAST_STEP:
                     break
                 step /= 2
             yield (old := new)
