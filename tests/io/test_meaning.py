@@ -120,6 +120,21 @@ def test_each_of_two_codes_is_found(read, rng):
     assert read(text, missing=[98, 99]).gaps[0].size == 5
 
 
+@pytest.mark.parametrize("codes", [(-200, -300), (-200, 500), (500, 600, 700), (-1, -2)])
+def test_codes_do_not_hide_each_other(read, readings, codes):
+    readings[: 4 * len(codes), 1] = np.repeat(codes, 4)
+    text = pd.DataFrame(readings).add_prefix("s").to_csv(index=False)
+    for code in codes:
+        with pytest.raises(ValueError, match=f"(value|goes for.*) {code}\\b"):
+            read(text)
+    assert read(text, missing=codes).gaps[0].size == 4 * len(codes)
+
+
+def test_an_outlier_does_not_hide_a_code(read, readings):
+    with pytest.raises(ValueError, match="500 appears 3"):
+        read(as_csv(a=[*readings[:, 0], 500, 500, 500, 7000]))
+
+
 def test_ordinary_extremes_are_values(read, rng):
     text = as_csv(
         rain=np.where(rng.random(300) < 0.6, 0, rng.normal(500, 5, 300)),

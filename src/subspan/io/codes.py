@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from subspan._typing import Array
 
 _CUSTOMARY = re.compile(r"-?(9+|9+[78]|88+|77+|9+\.9+|999\.25)|-3276[78]|32767|65535")
 _LEAST_OTHERS = 5  # Fewer values say too little about a column's range.
+# How many of the lowest and of the highest values may be codes, from the most to none.
+_CUTS = sorted(product(range(4), repeat=2), key=sum, reverse=True)
 
 
 @dataclass
@@ -43,27 +46,43 @@ def find_codes(values: Array, allowed: Collection[float]) -> dict[float, Code]:
 
 
 def _far_values(column: Array) -> Iterator[tuple[float, int]]:
-    """Each value at the ends of a column's range that stands apart, with its count."""
+    """Each value at the ends of a column's range that stands apart, with its count.
+
+    Several are set aside at once, since one left among the others would hide the rest.
+    """
     distinct, counts = np.unique(column, return_counts=True)
     distinct = distinct[~np.isnan(distinct)]
     ends = {*range(distinct.size)[:3], *range(distinct.size)[-3:]}
     customary = [k for k in ends if _is_customary(distinct[k])]
-    ordinary = np.delete(np.arange(distinct.size), customary)
-    for k in {*customary, *ordinary[:1], *ordinary[-1:]}:
-        others, value = ordinary[ordinary != k], float(distinct[k])
-        if not value or others.size < 2 or counts[others].sum() < _LEAST_OTHERS:
+    suspects = [(float(distinct[k]), int(counts[k])) for k in customary]
+    values, counts = np.delete(distinct, customary), np.delete(counts[: distinct.size], customary)
+    total = int(counts.sum())
+    for below, above in _CUTS:
+        others = values[below : max(values.size - above, 0)]
+        if others.size <= below + above:
             continue
-        low, high = distinct[others[[0, -1]]]
-        distance, span = max(low - value, value - high), high - low
-        if k in customary:
-            # Nine is also the top of a scale, so it takes more values to show that it is not.
-            is_far = distance >= span and (abs(value) > 9 or counts[others].sum() >= 30)
-        else:
-            is_far = distance > 4 * span and others.size > 2
-        if not is_far and value < 0 <= low and value.is_integer() and counts[others].sum() >= 30:
-            is_far = counts[k] > 1 and distance > 1.5 * np.median(np.diff(distinct[others]))
-        if is_far:
-            yield value, int(counts[k])
+        cut = [(float(values[k]), int(counts[k])) for k in (*range(below), *range(-above, 0))]
+        n_others = total - sum(count for _, count in cut)
+        if all(_is_far(*each, others, n_others) for each in cut):
+            yield from cut
+            yield from (each for each in suspects if _is_far(*each, others, n_others, True))
+            return
+
+
+def _is_far(value: float, count: int, others: Array, n_others: int, usual: bool = False) -> bool:
+    """Whether a value stands apart from sorted, distinct others. A usual code does so sooner."""
+    if not value or others.size < 2 or n_others < _LEAST_OTHERS:
+        return False
+    low, high = float(others[0]), float(others[-1])
+    distance, span = max(low - value, value - high), high - low
+    if usual:
+        # Nine is also the top of a scale, so it takes more values to show that it is not.
+        is_far = distance >= span and (abs(value) > 9 or n_others >= 30)
+    else:
+        is_far = distance > 4 * span and others.size > 2
+    if not is_far and value < 0 <= low and value.is_integer() and n_others >= 30:
+        return bool(count > 1 and distance > 1.5 * np.median(np.diff(others)))
+    return is_far
 
 
 def _is_customary(value: float) -> bool:

@@ -253,7 +253,8 @@ class _Reader:
         self._check_codes(values, positions)
 
     def _check_codes(self, values: Array, positions: list[int]) -> None:
-        for value, code in find_codes(values, self.options.not_missing).items():
+        codes = find_codes(values, self.options.not_missing)
+        for value, code in codes.items():
             names = ", ".join(self._name(positions[k]) for k in code.columns[:3])
             more = f" and {len(code.columns) - 3} more" if len(code.columns) > 3 else ""
             text = format_number(value, decimal_comma=False)
@@ -262,6 +263,8 @@ class _Reader:
                 f"column {names}{more}. If it stands for a gap, pass --missing {text}; "
                 f"if it is a real value, pass --not-missing {text}."
             )
+            if rest := [format_number(other, decimal_comma=False) for other in codes][1:6]:
+                message += f" The same goes for {', '.join(rest)}."
             amid = (values == value).any(0) & (values < value).any(0) & (values > value).any(0)
             for k in np.setdiff1d(np.flatnonzero(amid), code.columns)[:1]:
                 message += (
