@@ -44,6 +44,33 @@ def test_a_header_of_numbers_beside_labels(read, text):
     assert read(text).to_frame().to_dict("list") == {"0": [2], "1": [1]}
 
 
+def labelled(values, names, corner="gene"):
+    index = pd.Index([f"g{i}" for i in range(len(values))], name=corner)
+    return pd.DataFrame(values, index, list(names))
+
+
+@pytest.mark.parametrize("names", [range(2000, 2025, 5), range(2022, 2018, -1), [1990, 2020]])
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_a_header_of_years_within_the_range_of_the_values(read, rng, names, decimals):
+    values = rng.uniform(500, 90_000, (30, len(names))).round(decimals)
+    assert_array_equal(read(labelled(values, names, "Country").to_csv()).values, values)
+
+
+def test_a_header_of_doses_is_taken_or_asked_about(read, readings):
+    doses, values = [0, 2, 4, 8, 24], readings[:, :5]
+    assert_array_equal(read(labelled(values, doses).to_csv()).values, values)
+    text = labelled(values.round(), doses).to_csv()
+    with pytest.raises(ValueError, match=r"Line 1 \(gene, 0, 2.*--header-rows 1.*--header-rows 0"):
+        read(text)
+    assert [len(read(text, header_rows=n).values) for n in (0, 1)] == [41, 40]
+
+
+def test_a_first_line_that_happens_to_rise_is_data(read, readings):
+    readings[0].sort()
+    values = readings[:, :4]
+    assert_array_equal(read(labelled(values, "abcd").to_csv(header=False)).values, values)
+
+
 @pytest.mark.parametrize("title", ["", "Readings\n\n"])
 @pytest.mark.parametrize("change", [np.asarray, np.round, lambda x: x.cumsum(axis=1).round()])
 def test_no_header(read, readings, title, change):

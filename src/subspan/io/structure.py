@@ -105,9 +105,17 @@ def _find_header(
         values = read.values[first:, is_number[first]]
         values[np.isinf(values)] = np.nan
         is_expected = bool(known) and set(known) <= set(texts)
-        is_unlike = "" not in texts[1:-1] and _stands_apart(values[0], values[1:])
+        is_full = "" not in texts[1:-1]
+        is_unlike = is_full and _stands_apart(values[0], values[1:])
         if is_expected or is_unlike or _reads_as_names(texts, below):
             return int(lines[first]), int(lines[first]) + 1
+        has_word = bool(read.is_text[first, 0]) and not re.search(r"\d", texts[0])
+        if is_full and _may_be_levels(values[0], values[1:], has_word):
+            raise ValueError(
+                f"Line {lines[first] + 1} ({', '.join(texts[:6])}) could be names, such as years "
+                f"or doses, or data. If it holds names, pass --header-rows {lines[first] + 1}; "
+                f"if it is data, pass --header-rows {lines[first]}."
+            )
 
     is_title = (fullness < min(2, fullness.max())) & (read.is_text.sum(1) > is_number.sum(1))
     return None, int(lines[is_title.argmin()])
@@ -153,14 +161,38 @@ def _stands_apart(head: Array, body: Array) -> bool:
     reach = 5 * np.ptp(seen)
     is_far = (head < np.fmin.reduce(body) - reach) | (head > np.fmax.reduce(body) + reach)
     counts = head.size >= 3 and (steps == 1).all() and is_whole(head)
+    in_order = (steps > 0).all() or (steps < 0).all()
+    whole_lines = (body == np.round(body)).all(axis=1)
+    alone_whole = is_whole(head) and (seen % 1 > 0).mean() > 0.75 and not whole_lines.any()
     full = body[np.isnan(body).mean(axis=1) < 0.2]
     others_rise = (np.diff(full) <= 0).sum(axis=1) == 0
     return bool(
         is_far.mean() > 0.5
+        or (in_order and _is_year(head).all() and _is_year(seen).mean() < 0.25)
+        or (in_order and head.size >= 4 and alone_whole)
         or (counts and (seen % 1 > 0).mean() > 0.5)
         or (counts and head.size >= 5 and head[0] == 0 and 4 * others_rise.sum() < len(full))
         or (head.size >= 8 and (steps > 0).all() and not others_rise.any())
     )
+
+
+def _may_be_levels(head: Array, body: Array, has_word: bool) -> bool:
+    """Whether numbers rise as doses or times do, in a way that few of the lines below share."""
+    steps, below = np.diff(head), np.diff(body)
+    if head.size < 3 or len(body) < 5 or not (steps > 0).all():
+        return False
+    is_even, from_zero = np.allclose(steps, steps[0]), head[0] == 0
+    signs = sum([is_even, from_zero, has_word, head.size >= 4, _is_year(head).all()])
+    alike = ~(below <= 0).any(axis=1) & (below > 0).any(axis=1)
+    if is_even:
+        alike &= np.isclose(below, below[:, :1]).all(axis=1)
+    if from_zero:
+        alike &= body[:, 0] == 0
+    return bool(signs >= 2 and alike.mean() < 0.25)
+
+
+def _is_year(numbers: Array) -> Array:
+    return (numbers >= 1800) & (numbers <= 2100) & (numbers == np.round(numbers))
 
 
 def _count_footers(grid: Grid, lines: Array) -> int:
