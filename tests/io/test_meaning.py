@@ -211,6 +211,55 @@ def test_ids_are_kept_exactly_and_a_repeated_pair_counts_twice(save):
     assert values.tolist() == [1, 2, 3, 4]
 
 
+def a_list(header):
+    """Forty ratings, with the columns that a header asks for."""
+    n = np.arange(40)
+    columns = {
+        "review_id": [f"r{k}" for k in n],
+        "year": 1990 + n % 7,
+        "timestamp": 1_600_000_000 + n,
+        "date": [f"2024-05-0{1 + k % 8}" for k in n],
+        "note": ["good", "bad"] * 20,
+    }
+    columns |= dict.fromkeys(["user", "user_id", "who", "station"], n // 8)
+    columns |= dict.fromkeys(["item", "movie_id", "business_id", "visit_id", "what"], n % 8)
+    return as_csv(**{name: columns.get(name, 1 + n % 5) for name in header.split(",")})
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("review_id,user_id,business_id,stars", "user_id,business_id,stars"),
+        ("review_id,who,what,stars", "who,what,stars"),
+        ("user_id,year,business_id,stars", "user_id,business_id,stars"),
+        ("user_id,movie_id,year,user_rating", "user_id,movie_id,user_rating"),
+        ("user,item,timestamp,stars_given", "user,item,stars_given"),
+        ("user,item,timestamp,note,plays", "user,item,plays"),
+        ("who,what,plays,timestamp", "who,what,plays"),
+        ("date,station,ozone", "date,station,ozone"),
+        ("station,ozone,date", "station,date,ozone"),
+    ],
+)
+def test_the_columns_of_a_list_are_found(read, header, expected):
+    found = {role: name for name, role in roles(read(a_list(header), long=True)).items()}
+    assert ",".join(found[role] for role in ("row id", "column id", "value")) == expected
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "user,item,timestamp",
+        "user,item,plays,likes",
+        "user,item,food_rating,service_rating",
+        "user_id,visit_id,business_id,stars",
+        "date,user,note,rating",
+    ],
+)
+def test_columns_that_stay_open_are_refused(read, header):
+    with pytest.raises(ValueError, match="--columns"):
+        read(a_list(header), long=True)
+
+
 def test_the_columns_of_a_list_can_be_chosen(read):
     table = read("a,b,c,d\nx,1,p,4\ny,2,q,5\n", long=True, columns=["c", 1, "d"])
     assert [side.tolist() for side in table.ids()] == [["p", "q"], ["x", "y"]]

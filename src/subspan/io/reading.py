@@ -25,6 +25,8 @@ from subspan.io.structure import Structure, find_structure
 from subspan.io.table import Column, Table
 from subspan.observations import Observations
 
+_SAMPLE_LINES = 1000
+
 
 def read_table(source: Source, *, like: Iterable[Any] | None = None, **options: Any) -> Table:
     """Read a wide table or, with ``long=True``, a list of row id, column id and value.
@@ -134,11 +136,24 @@ class _Reader:
                 "If the fields were not told apart, give --separator."
             )
         if not self.options.columns:
-            return roles.find_list_columns(self.structure.names, count)
+            return self._find_list_columns(count, parts)
         positions = [self._position(column) for column in self.options.columns]
         if not count <= len(set(positions)) == len(positions) <= 3:
             raise ValueError(f"--columns takes {count} different columns: {parts}.")
         return positions[:count]
+
+    def _find_list_columns(self, count: int, parts: str) -> list[int]:
+        names, sample = self.structure.names, self.lines[:_SAMPLE_LINES]
+        read = read_numbers(self.grid, sample, range(len(names)), self.options)
+        cells = self.grid.take(sample)
+        kinds = list(map(roles.find_role, names, cells, read.values.T, read.is_text.T))
+        found = roles.find_list_columns(names, kinds, self.grid.take(self.lines), count)
+        if found is None:
+            raise ValueError(
+                f"It is not clear which of the columns {self.names[:20]} to read. "
+                f"Give these with --columns, joined by commas: {parts}."
+            )
+        return found
 
     def ids(self, positions: Sequence[int]) -> list[Ids]:
         sides = Ids.of(self.grid.take(self.lines, positions))

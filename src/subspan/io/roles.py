@@ -27,6 +27,7 @@ _THING_WORDS = {"name", "patient", "sample", "sensor", "site", "station", "recor
 _KEY_WORDS = {"id", "uid", "iid", "uuid", "idx", "key", "zip", "zipcode", "postcode", "isbn"}
 _COUNTER_WORDS = {"index", "number", "no", "nr", "code", "name"}
 _TIME_WORDS = {"time", "date", "datetime", "timestamp", "year", "month", "day", "hour", "minute"}
+_FEW_LINES = 20  # In a shorter list, an id may well never recur.
 
 
 class Role(StrEnum):
@@ -85,18 +86,68 @@ def numbers_the_lines(values: Array, is_unnamed: bool, n_others: int) -> bool:
     return values.size >= 20 and n_others >= 3 and bool((np.diff(values) == 1).all())
 
 
-def find_list_columns(names: Sequence[str], count: int) -> list[int]:
-    """The columns of the row id, column id and value: by telling names, and the rest in order."""
+def find_list_columns(
+    names: Sequence[str], roles: Sequence[Role], cells: pl.DataFrame, count: int
+) -> list[int] | None:
+    """The columns of the row id, column id and, if ``count`` is 3, value. None if that is open.
+
+    Telling names decide first, then what the other columns hold, and then their order.
+    """
     free = list(range(len(names)))
-    if any(names) and len(names) > count and _words(names[0]) in ([], ["id"], ["unnamed", "0"]):
+    if not any(names):
+        return free[:count]
+    if len(names) > count and _words(names[0]) in ([], ["id"], ["unnamed", "0"]):
         named_ids = sum(map(names_an_id, names[1:]))
         free = free[1:] if named_ids > 1 or not names[0] else free
-    chosen: list[int | None] = []
-    for vocabulary in (_ROW_WORDS, _COLUMN_WORDS, _VALUE_WORDS)[:count]:
-        fitting = [j for j in free if vocabulary & set(_words(names[j])) and _is_plain(names[j])]
-        chosen.append(fitting[0] if fitting else None)
-        free = [j for j in free if j != chosen[-1]]
-    return [free.pop(0) if j is None else j for j in chosen]
+
+    def named(vocabulary: set[str]) -> list[int]:
+        return [j for j in free if vocabulary & set(_words(names[j]))]
+
+    ids: list[int | None] = []
+    for vocabulary in _ROW_WORDS, _COLUMN_WORDS:
+        ids.append(next((j for j in named(vocabulary) if _is_plain(names[j])), None))
+        free = [j for j in free if j != ids[-1]]
+    needed = ids.count(None)
+    values = [j for j in named(_VALUE_WORDS) if roles[j] not in (Role.TIME, Role.ID)]
+    values = [j for j in values if _is_plain(names[j])] or values
+    if not values and count == 3 and len(free) == needed + 1:
+        values = [j for j in free if roles[j] != Role.TIME][-1:]
+        values = [j for j in free if roles[j] == Role.MEASUREMENT][-1:] or values
+    if len(free) - len(values) >= needed:
+        free = [j for j in free if j not in values]
+
+    found = _other_ids(free, needed, names, roles, cells)
+    if found is None:
+        return None
+    values = values or [j for j in free if j not in found and roles[j] == Role.MEASUREMENT]
+    chosen = [found.pop(0) if j is None else j for j in ids]
+    if count == 2:
+        return chosen
+    return [*chosen, *values] if len(values) == 1 and values[0] not in chosen else None
+
+
+def _other_ids(
+    free: list[int], needed: int, names: Sequence[str], roles: Sequence[Role], cells: pl.DataFrame
+) -> list[int] | None:
+    """Columns for the ids that no name such as ``user`` or ``item`` points to."""
+    if needed in (0, len(free)):
+        return free[:needed]
+
+    def recurs(j: int) -> bool:
+        column = cells[:, j]
+        if len(column) < _FEW_LINES and not _names_a_key(names[j]):
+            return True
+        return any(as_text(part).n_unique() < len(part) for part in (column.head(10_000), column))
+
+    keys = [j for j in free if names_an_id(names[j]) and recurs(j)]
+    if len(keys) >= needed:
+        return keys if len(keys) == needed else None
+    first = free[:needed]
+    if all(map(recurs, first)):
+        has_rival = needed == 1 and any(roles[j] == Role.TEXT for j in free[1:])
+        return None if has_rival and roles[first[0]] == Role.TIME else first
+    rest = [j for j in free if roles[j] != Role.TIME and recurs(j)]
+    return rest if len(rest) == needed else None
 
 
 def looks_like_a_list(names: Sequence[str], roles: Sequence[Role], cells: pl.DataFrame) -> bool:
@@ -104,7 +155,10 @@ def looks_like_a_list(names: Sequence[str], roles: Sequence[Role], cells: pl.Dat
     used = [j for j, role in enumerate(roles) if role != Role.BLANK]
     if not 3 <= len(used) <= 6:
         return False
-    *ids, value = (used[k] for k in find_list_columns([names[j] for j in used], 3))
+    found = find_list_columns([names[j] for j in used], [roles[j] for j in used], cells[:, used], 3)
+    if found is None:
+        return False
+    *ids, value = (used[k] for k in found)
     others = [j for j in used if roles[j] == Role.MEASUREMENT and j not in (*ids, value)]
     # Without names, a timestamp passes for one more measurement.
     if roles[value] != Role.MEASUREMENT or len(others) > (0 if any(names) else 1):
@@ -113,7 +167,9 @@ def looks_like_a_list(names: Sequence[str], roles: Sequence[Role], cells: pl.Dat
     measured = [side for j, side in sides.items() if roles[j] == Role.MEASUREMENT]
     if any(_share(side, r"^-?\d+(\.0)?$") < 1 for side in measured):
         return False
-    if any(names) and len(measured) == 2 and not _VALUE_WORDS & set(_words(names[value])):
+    is_placed = value > max(ids) or _is_plain(names[value])
+    names_a_value = is_placed and _VALUE_WORDS & set(_words(names[value]))
+    if any(names) and len(measured) == 2 and not names_a_value:
         return False
     pairs = pl.DataFrame(list(sides.values()))
     recur = all(side.n_unique() < pairs.height for side in pairs)
