@@ -111,6 +111,29 @@ def test_another_mark_on_every_line_is_not_the_separator(read, text):
     assert read(text).to_frame().to_dict("list") == {"z": [1.5, 2.5]}
 
 
+@pytest.mark.parametrize("separator", "\t ,")
+@pytest.mark.parametrize("rows", [("1", "2", "3"), ('"7"', '"2"', '"5"'), ("x", "y", "z")])
+def test_a_header_with_no_field_for_the_row_names(read, tmp_path, separator, rows):
+    text = '"a" "b"\n{} NA 1.5\n{} 2.5 3\n{} 4 5\n'.format(*rows).replace(" ", separator)
+    table = read(text)
+    assert list(table.to_frame()) == ["a", "b"]
+    assert_array_equal(table.values, [[np.nan, 1.5], [2.5, 3], [4, 5]])
+    for name in "out.csv", "out.xlsx":
+        write_table(table, np.array([3.5]), tmp_path / name)
+        assert read_table(tmp_path / name).to_frame()["a"].tolist() == [3.5, 2.5, 4]
+    assert (tmp_path / "out.csv").read_text() == text.replace("NA", "3.5")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("10 20\n1 2.5 3\n2 4 5\n", ["10", "20"]), ("a,b\n1.5,2,3\n4,5,6\n", ["a", "b", "3"])],
+)
+def test_another_short_first_line_is_refused(read, text, names):
+    with pytest.raises(ValueError, match=r"Line 1 has 2 fields.*--header-rows 1"):
+        read(text)
+    assert list(read(text, header_rows=1).to_frame()) == names
+
+
 def test_single_spaces_can_enclose_a_gap(read):
     assert_array_equal(read("1.5 2 3\n4  6\n7 8 9\n").values[1], [4, np.nan, 6])
 

@@ -63,9 +63,10 @@ def find_structure(grid: Grid, options: Options, known: Collection[str] = ()) ->
         raise ValueError("The file has no data below its header.")
     for line, count in grid.ragged.items():
         if lines[0] <= line <= lines[-1] and lines[np.searchsorted(lines, line)] == line:
+            way = f" If it holds names, pass --header-rows {line + 1}." * int(line == lines[0])
             raise ValueError(
                 f"Line {line + 1} has {count} field{'s' * (count > 1)} where the others have "
-                f"{grid.cells.width}, so its values cannot be placed. Mend or remove it."
+                f"{grid.cells.width}, so its values cannot be placed. Mend or remove it.{way}"
             )
     return Structure(lines, start, unnamed if header is None else grid.texts(header))
 
@@ -118,7 +119,9 @@ def _find_header(
             )
 
     is_title = (fullness < min(2, fullness.max())) & (read.is_text.sum(1) > is_number.sum(1))
-    return None, int(lines[is_title.argmin()])
+    start = int(lines[is_title.argmin()])
+    # Words in all fields but one are more likely names than a title, so they are not passed over.
+    return None, start - (grid.ragged.get(start - 1) == grid.cells.width - 1 > 1)
 
 
 def _is_rule(texts: list[str]) -> bool:

@@ -180,10 +180,28 @@ def _split_any(source: bytes, dialect: Dialect, width: int) -> tuple[pl.DataFram
     records = [fields for fields, _ in dialect.records(_lines(source))]
     regular = [fields for fields in records if len(fields) == width]
     used = next((j + 1 for j in reversed(range(width)) if any(r[j].strip() for r in regular)), 0)
+    top = next((line for line, fields in enumerate(records) if len(fields) == width), 0) - 1
+    # R's write.table gives the column of row names no field in the header.
+    is_short = top >= 0 and used == width > 2 and len(records[top]) == width - 1
+    above_row_names = is_short and all(records[top]) and _has_row_names(regular)
     ragged = {}
     for line, fields in enumerate(records):
         if len(fields) != width:
             if len(fields) < used or "".join(fields[width:]).strip():
                 ragged[line] = len(fields)
             records[line] = (fields + [""] * width)[:width]
+    if above_row_names:
+        *names, _ = records[top]
+        records[top] = ["", *names]
+        if not any(map(_is_number, names)):
+            del ragged[top]
     return text_frame(records, width), ragged
+
+
+def _has_row_names(records: list[list[str]]) -> bool:
+    """Whether lines are data that each begin with a name or number of their own, as R's do."""
+    if not any(_is_number(field) or field == "NA" for field in records[0]):
+        return False
+    names = {fields[0].strip() for fields in records}
+    is_measured = any(_is_number(name) and not name.isdecimal() for name in names)
+    return len(names) == len(records) and not is_measured
