@@ -94,6 +94,31 @@ def test_a_line_of_units_is_named_and_can_be_declared(read):
     }
 
 
+@pytest.mark.parametrize(
+    "footers",
+    [
+        {"Total 2024": "sum"},
+        {"Total (all sites)": "sum"},
+        {"Total": "sum", "Count": "count"},
+        {"Mean": "mean", "SD": "std"},
+        {"Average": "mean", "Min": "min", "Max": "max", "Count": "count"},
+        {"N": "count", "Median": "median", "Std. dev.": "std"},
+        {"Max": "max"},
+    ],
+)
+def test_summary_lines_are_not_data(read, readings, footers):
+    frame = labelled(readings[:, :3], "abc")
+    summary = frame.agg(list(footers.values())).set_axis(list(footers)).round(1)
+    assert_array_equal(read(frame.to_csv() + summary.to_csv(header=False)).values, frame)
+
+
+@pytest.mark.parametrize("label", ["Totalia", "Maxwell", "Max", "SD", "Total nitrogen"])
+@pytest.mark.parametrize("footer", ["", "Total,800,800,800\n"])
+def test_a_last_row_named_like_a_summary_is_data(read, readings, label, footer):
+    frame = labelled(readings[:, :3], "abc").rename({"g39": label})
+    assert_array_equal(read(frame.to_csv() + footer).values, frame)
+
+
 def test_repeated_names_stay_apart(read):
     assert list(read("a,a,a (2)\n1.5,2,3\n4,5,6\n").to_frame()) == ["a", "a (2)", "a (2) (2)"]
 

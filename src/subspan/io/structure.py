@@ -7,17 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from subspan._typing import Array
+from subspan.io.footers import count_footers
 from subspan.io.grid import Grid
 from subspan.io.numbers import read_numbers
 from subspan.io.options import Options
 from subspan.io.roles import BEYOND_A_LIMIT, TIME, ZERO_PADDED, is_whole, names_an_id
 
 _SAMPLE_LINES = 100
-_MOST_FOOTERS = 20
-_NOTE = re.compile(r"^\W|: |( [^ ]+){4}")
-_TOTAL = re.compile(
-    r"(grand )?totals?|sum|average|mean|summe|gesamt|totaal|totale|somme|合计|合計|итого", re.I
-)
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ def find_structure(grid: Grid, options: Options, known: Collection[str] = ()) ->
     lines = lines[np.searchsorted(lines, start) :]
     if header is not None and lines.size and _is_rule(grid.texts(int(lines[0]))):
         lines, start = lines[1:], int(lines[0]) + 1
-    lines = lines[: lines.size - _count_footers(grid, lines)]
+    lines = lines[: lines.size - count_footers(grid, lines, options)]
     if not lines.size:
         raise ValueError("The file has no data below its header.")
     for line, count in grid.ragged.items():
@@ -196,20 +192,3 @@ def _may_be_levels(head: Array, body: Array, has_word: bool) -> bool:
 
 def _is_year(numbers: Array) -> Array:
     return (numbers >= 1800) & (numbers <= 2100) & (numbers == np.round(numbers))
-
-
-def _count_footers(grid: Grid, lines: Array) -> int:
-    """How many of the last lines are totals or notes."""
-    count = 0
-    for k in range(1, min(lines.size, _MOST_FOOTERS + 1)):
-        line = int(lines[-k])
-        texts = [text for text in grid.texts(line) if text] or [""]
-        is_lone_text = len(texts) == 1 and not texts[0][:1].isdigit() and grid.cells.width > 1
-        is_apart = lines[-k - 1] < line - 1
-        if _TOTAL.fullmatch(texts[0].rstrip(":")):
-            count = k
-        elif not is_lone_text:
-            break
-        elif is_apart or grid.ragged.get(line) == 1 or _NOTE.search(texts[0]):
-            count = k
-    return count
