@@ -260,6 +260,8 @@ def a_list(header):
         ("user_id,movie_id,year,user_rating", "user_id,movie_id,user_rating"),
         ("user,item,timestamp,stars_given", "user,item,stars_given"),
         ("user,item,timestamp,note,plays", "user,item,plays"),
+        ("user,item,created_at,plays", "user,item,plays"),
+        ("user,item,plays,likes", "user,item,plays"),
         ("who,what,plays,timestamp", "who,what,plays"),
         ("date,station,ozone", "date,station,ozone"),
         ("station,ozone,date", "station,date,ozone"),
@@ -274,7 +276,8 @@ def test_the_columns_of_a_list_are_found(read, header, expected):
     "header",
     [
         "user,item,timestamp",
-        "user,item,plays,likes",
+        "user,item,year,plays,likes",
+        "user,item,review_time,plays",
         "user,item,food_rating,service_rating",
         "user_id,visit_id,business_id,stars",
         "date,user,note,rating",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import SupportsFloat
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from subspan.io.grid import Grid
 from subspan.io.numbers import read_numbers
 from subspan.io.options import Options
 
-_Statistic = Callable[[Array], float]
+_Statistic = Callable[[Array], SupportsFloat]
 
 _MOST_FOOTERS = 20
 _NOTE = re.compile(r"^\W|: |( [^ ]+){4}")
@@ -75,5 +76,5 @@ def _sums_up(line: Array, above: Array, statistic: _Statistic) -> bool:
         if np.isfinite(number) and seen.size > 1:
             exact = float(statistic(seen))
             rounded = [round(exact, digits) for digits in range(7)]
-            agree.append(np.isclose(number, rounded, rtol=tolerance).any())
+            agree.append(bool(np.isclose(number, rounded, rtol=tolerance).any()))
     return 2 * sum(agree) > len(agree)

@@ -27,6 +27,7 @@ _THING_WORDS = {"name", "patient", "sample", "sensor", "site", "station", "recor
 _KEY_WORDS = {"id", "uid", "iid", "uuid", "idx", "key", "zip", "zipcode", "postcode", "isbn"}
 _COUNTER_WORDS = {"index", "number", "no", "nr", "code", "name"}
 _TIME_WORDS = {"time", "date", "datetime", "timestamp", "year", "month", "day", "hour", "minute"}
+_STAMP_WORDS = {"at", "ts", "epoch", "unix", "unixtime", "year"}
 _FEW_LINES = 20  # In a shorter list, an id may well never recur.
 
 
@@ -100,6 +101,9 @@ def find_list_columns(
         named_ids = sum(map(names_an_id, names[1:]))
         free = free[1:] if named_ids > 1 or not names[0] else free
 
+    is_stamp = [bool(_STAMP_WORDS.intersection(_words(name)[-1:])) for name in names]
+    roles = [Role.TIME if stamp else role for stamp, role in zip(is_stamp, roles, strict=True)]
+
     def named(vocabulary: set[str]) -> list[int]:
         return [j for j in free if vocabulary & set(_words(names[j]))]
 
@@ -119,10 +123,14 @@ def find_list_columns(
     found = _other_ids(free, needed, names, roles, cells)
     if found is None:
         return None
-    values = values or [j for j in free if j not in found and roles[j] == Role.MEASUREMENT]
     chosen = [found.pop(0) if j is None else j for j in ids]
     if count == 2:
         return chosen
+    if not values:
+        values = [j for j in free if j not in chosen and roles[j] == Role.MEASUREMENT]
+        # Of several, only the customary third column has a claim, unless it may be a time.
+        if values[:1] == [2] and max(chosen) < 2 and not _TIME_WORDS & set(_words(names[2])):
+            values = [2]
     return [*chosen, *values] if len(values) == 1 and values[0] not in chosen else None
 
 

@@ -191,4 +191,4 @@ def _may_be_levels(head: Array, body: Array, has_word: bool) -> bool:
 
 
 def _is_year(numbers: Array) -> Array:
-    return (numbers >= 1800) & (numbers <= 2100) & (numbers == np.round(numbers))
+    return np.asarray((numbers >= 1800) & (numbers <= 2100) & (numbers == np.round(numbers)))
