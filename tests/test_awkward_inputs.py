@@ -42,7 +42,7 @@ def test_a_repeated_cell_counts_twice(estimator, table):
 
 
 def test_an_empty_row_gets_the_column_means(estimator, table, expect_failure):
-    expect_failure(MonotoneCompletion, "The link of the average row is not the average value.")
+    expect_failure(MonotoneCompletion, "With no offsets, its estimates miss the columns' means.")
     table += np.arange(20)
     table[4] = np.nan
     filled = estimator.fit_transform(table)
@@ -50,8 +50,7 @@ def test_an_empty_row_gets_the_column_means(estimator, table, expect_failure):
     assert_array_equal(estimator.is_known([3, 4], 0), [True, False])
 
 
-def test_an_unseen_id_gets_the_offset_that_is_known(estimator, rng, expect_failure):
-    expect_failure(MonotoneCompletion, "No offsets, and four levels leave the link free between.")
+def test_an_unseen_id_gets_the_offset_that_is_known(estimator, rng):
     rows, columns = rng.integers(0, (200, 60), (3000, 2)).T
     values = 50 + 2 * (rows % 2) - 4 * (columns % 2) + 0.1 * rng.standard_normal(3000)
     estimator.fit(Observations.from_triplets(rows, columns, values))
@@ -120,6 +119,26 @@ def test_one_gross_outlier_does_no_harm(estimator, planted, outlier):
     assert rmse(truth[gaps], filled[gaps]) < 1.1 * clean
     assert filled[row, column] == outlier
     assert estimator.outliers_.to_numpy().tolist() == [[row, column, outlier]]
+
+
+@pytest.mark.parametrize("where", [np.s_[[3, 50, 90], 4], np.s_[7, [1, 2]], np.s_[7, :]])
+def test_a_code_that_recurs_does_no_harm(estimator, planted, where):
+    table, truth = planted
+    table[where] = -9999
+    gaps = np.isnan(table)
+    assert rmse(truth[gaps], estimator.fit_transform(table)[gaps]) < 0.12
+    assert len(estimator.outliers_) == table[where].size
+
+
+def test_yes_or_no_columns_keep_their_bounds_and_their_rare_values(
+    estimator, table, expect_failure
+):
+    expect_failure(MonotoneCompletion, "Columns of like spread share one scale and its bounds.")
+    answers = np.clip(np.round(3 + 1.5 * table), 1, 5)
+    answers[:, 0], answers[:, 1] = np.heaviside(table[:, 0], 1), np.arange(120) == 9
+    filled = estimator.fit_transform(answers)
+    assert 0 <= filled[:, 0].min() <= filled[:, 0].max() <= 1
+    assert estimator.outliers_.empty
 
 
 def test_one_gross_outlier_among_ratings_does_no_harm(estimator, expect_failure):

@@ -31,6 +31,11 @@ def test_a_polars_frame_gives_the_same_values(frame):
     assert_allclose(filled["x5"], complete(frame)["x5"])
 
 
+def test_a_64_bit_id_with_a_gap_is_not_rounded(frame):
+    frame["big"] = frame["big"].astype("Int64").mask(frame.index == 5)
+    assert complete(frame)["big"].equals(frame["big"])
+
+
 def test_repeated_column_names_are_kept(table):
     frame = pd.DataFrame(table, columns=["a", "b"] * 10)
     filled = complete(frame)

@@ -82,6 +82,21 @@ def test_reads_taste_from_which_cells_are_observed(rng):
     assert ours < 0.6 * blind
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("design", ["skipped section", "five forms"])
+def test_blocks_of_columns_that_some_rows_lack(design, seed):
+    rng, m = np.random.default_rng(seed), 10 if design == "skipped section" else 30
+    full = make_low_rank(900, m, rank=2, noise=0.5, random_state=seed + 10)[0]
+    if design == "skipped section":
+        gaps = np.outer(rng.random(900) < 0.3, np.arange(m) >= 3)
+    else:
+        gaps = (np.arange(m) // 6 - rng.integers(5, size=(900, 1))) % 5 >= 2
+    table = np.where(gaps, np.nan, full)
+    model, told = fit(table), ALS(2, random_state=0).fit_transform(table)
+    assert rmse(full[gaps], model.transform(table)[gaps]) < 1.08 * rmse(full[gaps], told[gaps])
+    assert 0.85 < coverage(full[gaps], *model.predict_interval(*np.nonzero(gaps))) < 0.95
+
+
 def test_long_outages_are_filled_as_well_as_the_true_model_would(rng):
     truth = make_low_rank(3000, 24, rank=3, random_state=0)[1]
     full = truth + 0.3 * rng.standard_normal(truth.shape)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
+from sklearn.datasets import load_digits
 
 import subspan
 from subspan import ALS, LowRankImputer, Observations
@@ -104,6 +105,32 @@ def test_linear_data_gets_exactly_the_linear_answer(table, kind):
     assert_array_equal(model.row_factors_, fit(data, link="identity").row_factors_)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_values_over_many_decades_are_no_staircase(seed):
+    rng = np.random.default_rng(seed)
+    full = rng.lognormal(9, 2, (200, 1)) * np.cumprod(rng.normal(1.03, 0.03, (200, 10)), axis=1)
+    gaps = rng.random(full.shape) < 0.1
+    filled = subspan.complete(np.where(gaps, np.nan, full))
+    assert np.quantile(np.abs(filled / full - 1)[gaps], 0.9) < 0.15
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_link_does_not_displace_an_exact_total(seed):
+    rng = np.random.default_rng(seed)
+    parts = np.exp(0.4 * (rng.standard_normal((1000, 5)) + rng.standard_normal((1000, 1))))
+    full = np.column_stack([parts, parts.sum(axis=1)])
+    gaps = rng.integers(12, size=(1000, 1)) == np.arange(6)
+    errors = (subspan.complete(np.where(gaps, np.nan, full)) - full) / full.std(axis=0)
+    assert np.sqrt(np.mean(errors[gaps] ** 2)) < 0.06
+
+
+def test_a_curve_does_not_displace_a_better_linear_model_of_high_rank():
+    full = load_digits().data
+    table = np.where(np.random.default_rng(2).random(full.shape) < 0.2, np.nan, full)
+    ours, linear = (rmse(full, fit(table, link=k).transform(table)) for k in ("auto", "identity"))
+    assert ours < 1.02 * linear
+
+
 def test_units_and_threads_do_not_change_a_linked_answer():
     table = plant(LINKS["logistic"], (200, 40), 0.6)[0]
     model = fit(table, n_jobs=1)
@@ -121,6 +148,14 @@ def test_a_linked_model_survives_its_file(tmp_path, name):
     assert loaded.has_link_
     assert_array_equal(loaded.sample(table, 1), model.sample(table, 1))
     assert_array_equal(loaded.predict_interval(0, range(60)), model.predict_interval(0, range(60)))
+
+
+def test_an_empty_row_of_skewed_readings_gets_the_means_not_the_medians():
+    table, _, full, _ = plant(np.exp, (800, 30), 0.6, after=0, before=0.2)
+    table[0] = np.nan
+    model = fit(table)
+    assert_allclose(model.transform(table)[0], full.mean(axis=0), rtol=0.25)
+    assert_allclose(model.predict_entries(0, range(30)), model.transform(table)[0])
 
 
 def test_empty_rows_and_unseen_ids_get_finite_answers_through_a_link():

@@ -103,7 +103,7 @@ class CompletionEstimator(
                 Problem(cells, layout.units(), rank, make_rng(self.random_state), pool)
             )
 
-        self._matrix = FittedMatrix(layout, outcome.solution)
+        self._matrix = FittedMatrix.of(layout, outcome.solution)
         self.rank_, self.n_iter_, self.converged_ = outcome[1:]
         if not self.converged_:
             message = f"{type(self).__name__} had not converged after max_iter={self.max_iter}."
@@ -247,12 +247,18 @@ class CompletionEstimator(
             parameters["random_state"] = None
         results = {name: getattr(self, name) for name in _RESULTS}
         header = {"estimator": own.__name__, "parameters": parameters, "results": results}
-        write_model(path, header, {"layout": matrix.layout, "solution": matrix.solution})
+        write_model(
+            path,
+            header,
+            {name: getattr(matrix, name) for name in ("layout", "solution", "empty_row")},
+        )
 
     @classmethod
     def _read(cls, file: ModelFile) -> Self:
         self, layout = cls(**file.header["parameters"]), file.read("layout", Layout)
-        self._matrix = FittedMatrix(layout, file.read("solution", cls._solution_type))
+        solution = file.read("solution", cls._solution_type)
+        empty_row = None if solution.link is None else file.read("empty_row", np.ndarray)
+        self._matrix = FittedMatrix(layout, solution, empty_row)
         for name in _RESULTS:
             setattr(self, name, file.header["results"][name])
         return self

@@ -14,8 +14,10 @@ from subspan.linalg.cells import Cells
 from subspan.linalg.factors import Factors
 from subspan.linalg.ridge import with_intercept
 from subspan.linalg.threads import Threads
+from subspan.links import Link
 from subspan.solvers.outcome import Solution
 
+_AVERAGED_CELLS = 4_000_000
 _BLOCK_CELLS = 2**18  # A block of whole rows stays in the second-level cache.
 
 
@@ -32,14 +34,30 @@ class Parts(NamedTuple):
 
 @dataclass(frozen=True)
 class FittedMatrix:
-    """A solution seen through its layout. The position past the last stands for an unknown id."""
+    """A solution seen through its layout. The position past the last stands for an unknown id.
+
+    Under a link, the average row does not give the average values, so ``empty_row`` holds those.
+    """
 
     layout: Layout
     solution: Solution
+    empty_row: Array | None
+
+    @classmethod
+    def of(cls, layout: Layout, solution: Solution) -> Self:
+        factors, link = solution.factors, solution.link
+        if link is None:
+            return cls(layout, solution, None)
+        columns = np.arange(len(factors.right) - 1)
+        means = np.zeros(columns.size)
+        rows = factors.left[: -1 : 1 + len(factors.left) * columns.size // _AVERAGED_CELLS]
+        for block in np.array_split(rows, 1 + len(rows) * columns.size // _BLOCK_CELLS):
+            means += link(Factors(block, factors.right[:-1]).table(), columns).sum(0) / len(rows)
+        return cls(layout, solution, np.append(means, np.mean(means)))
 
     def with_rows(self, layout: Layout, solution: Solution) -> Self:
         """Other rows over the same columns, sharing the work already done on those."""
-        other = type(self)(layout, solution)
+        other = type(self)(layout, solution, self.empty_row)
         for name in "_right", "_right_in_units", "_relative_units", "has_one_link":
             vars(other)[name] = getattr(self, name)
         return other
@@ -58,7 +76,24 @@ class FittedMatrix:
         return self.layout.rows.slots[rows], self.layout.columns.slots[columns]
 
     def standardised(self, rows: Array, columns: Array) -> Array:
-        return self._linked(self.solution.factors.at(*self.slots(rows, columns)), columns)
+        (i, j), factors, link = self.slots(rows, columns), self.solution.factors, self.solution.link
+        values = self._linked(factors.at(i, j), columns)
+        if link is not None and self.empty_row is not None:
+            n, m = self.layout.rows.count, self.layout.columns.count
+            if (unknown := j == m).any():
+                values[unknown] = self._row_means(i[unknown], link)
+            values[i == n] = self.empty_row[j[i == n]]
+        return values
+
+    def _row_means(self, slots: Array, link: Link) -> Array:
+        """The mean value of each row over a sample of the columns."""
+        factors, m = self.solution.factors, self.layout.columns.count
+        (distinct, back), columns = (
+            np.unique(slots, return_inverse=True),
+            np.arange(0, m, 1 + m // 64),
+        )
+        table = Factors(factors.left[distinct], factors.right[columns]).table()
+        return np.asarray(link(table, columns).mean(axis=1)[back])
 
     def _linked(self, index: Array, columns: Array | slice) -> Array:
         link = self.solution.link
@@ -85,8 +120,13 @@ class FittedMatrix:
     def table(self, observed: Cells, noise: Array | None = None) -> Array:
         """Every entry, plus standardised ``noise`` if given, with the observed cells put back."""
         table = self._linked(self._left(np.arange(observed.shape[0])) @ self._right, slice(-1))
+        i, j = self.layout.rows.slots[:-1], self.layout.columns.slots[:-1]
         if noise is not None:
-            table += noise[self.layout.rows.slots[:-1]][:, self.layout.columns.slots[:-1]]
+            table += noise[i][:, j]
+        elif (link := self.solution.link) is not None and self.empty_row is not None:
+            if (unknown := j == self.layout.columns.count).any():
+                table[:, unknown] = self._row_means(i, link)[:, None]
+            table[i == self.layout.rows.count] = self.empty_row[j]
         observed.write_into(self.layout.scaling.restore(table, slice(-1)))
         return table
 

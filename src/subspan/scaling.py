@@ -15,6 +15,7 @@ Scale = Literal["auto", "shared", "columns", "alike"]
 _DENSE = 0.3  # The share of observed cells above which a matrix reads as a table.
 _WELL_SEEN = 30  # Cells that give a column a scale of its own.
 _FENCE = 4.0  # How many times further out than all other values a gross outlier lies.
+_LONE = 25.0
 _CELLS_FOR_FENCE = 8
 _LARGEST = 1e150  # Squares of larger values overflow.
 
@@ -119,7 +120,8 @@ class Scaling:
             for (column, rest), none in zip(parts, unknown, strict=True)
         )
         if _is_rating_scale(cells, pooled, not is_table):
-            low[:], high[:] = pooled.low, pooled.high
+            on_scale = ~np.append((summary.counts >= _WELL_SEEN) & own, False) | (high - low != 1)
+            low[on_scale], high[on_scale] = pooled.low, pooled.high  # Yes-or-no keeps its own.
         return cls(centres, scales, low, high, reach, measured), outliers
 
     def outliers(self, cells: Cells) -> Array:
@@ -178,7 +180,7 @@ def _find_outliers(cells: Cells, summary: Summary, known: Array, own_units: bool
     counts = summary.counts[summary.counts > 0]
     by_column = np.median(counts) >= _CELLS_FOR_FENCE if own_units else counts.min() >= _WELL_SEEN
     whole = summary if by_column else summary.pooled()
-    few = 1 + whole.counts // 500
+    few = np.clip(whole.counts // 10, 1, 4 + whole.counts // 200)
     # With only a few values beyond the fence, the variance cannot be larger than this.
     possible = whole.variances <= whole.reach**2 * (few / np.maximum(whole.counts, 1) + _FENCE**-2)
     if not (possible & (whole.counts > _CELLS_FOR_FENCE) & (whole.variances > 0)).any():
@@ -190,21 +192,29 @@ def _find_outliers(cells: Cells, summary: Summary, known: Array, own_units: bool
     apart = (whole.counts - bulk.counts <= few) & (bulk.counts >= _CELLS_FOR_FENCE)
     if not (apart & (whole.reach > (_FENCE - 1) * bulk.reach)).any():
         return known[:0]
+    # Equal values have no spread to judge by, and a rare 1 among zeros is no outlier.
+    spread = np.where(bulk.reach > 0, bulk.reach, _LONE * np.maximum(np.abs(bulk.means), 1))
     centres, reach = (
         np.broadcast_to(np.where(apart, near, far), cells.shape[1])
-        for near, far in ((bulk.means, whole.means), (bulk.reach, whole.reach))
+        for near, far in ((bulk.means, whole.means), (spread, whole.reach))
     )
     return np.setdiff1d(_beyond_fence(cells, centres, reach), known)
 
 
 def _beyond_fence(cells: Cells, centres: Array, reach: Array) -> Array:
-    """Cells beyond the fence, unless another in the row is nearly as far out and confirms them."""
+    """Cells beyond the fence, unless another in the row is nearly as far out and confirms them.
+
+    A value that recurs exactly is a code or a fault, and confirms nothing.
+    """
     distances = np.abs(cells.values - centres[cells.columns])
     with np.errstate(divide="ignore", invalid="ignore"):
         extremity = np.nan_to_num(distances / reach[cells.columns], posinf=np.inf)
     suspects = np.flatnonzero(extremity > _FENCE)
     if not suspects.size:
         return suspects
+    _, kinds, repeats = np.unique(cells.values[suspects], return_inverse=True, return_counts=True)
+    codes, suspects = suspects[repeats[kinds] > 1], suspects[repeats[kinds] == 1]
+    extremity[codes] = 0
     top, runner_up = np.zeros((2, cells.shape[0]))
     np.maximum.at(top, cells.rows[suspects], extremity[suspects])
     leaders = suspects[extremity[suspects] == top[cells.rows[suspects]]]
@@ -212,4 +222,4 @@ def _beyond_fence(cells: Cells, centres: Array, reach: Array) -> Array:
     extremity[leaders] = 0
     np.maximum.at(runner_up, cells.rows, extremity)
     rows = cells.rows[leaders]
-    return np.asarray(leaders[top[rows] > _FENCE * np.minimum(runner_up[rows], 1e300)])
+    return np.union1d(codes, leaders[top[rows] > _FENCE * np.minimum(runner_up[rows], 1e300)])

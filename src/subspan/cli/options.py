@@ -30,7 +30,7 @@ Output = Annotated[
     Path | None,
     _option("--output -o", "FILE", "Text, .xlsx, .parquet or .npy. By default, standard output."),
 ]
-Method = Annotated[str | None, _option("--method", "NAME", "default, or als for speed.")]
+Method = Annotated[str | None, _option("--method", "NAME", "default, als for speed, or monotone.")]
 Rank = Annotated[
     int | None, _option("--n-components", "N", "The rank. By default it is found.", min=0)
 ]

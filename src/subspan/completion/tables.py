@@ -22,8 +22,8 @@ def complete(
 ) -> Table:
     """Return a table with its gaps filled, as the kind of object that it came in.
 
-    Observed cells, labels, order, and columns that hold no numbers are kept. The same input gives
-    the same answer.
+    Observed cells, labels, order, and columns that hold no numbers or 64-bit ids are kept. The same
+    input gives the same answer.
 
     Parameters
     ----------
@@ -62,7 +62,7 @@ def complete(
 
 def _complete_frame(X: Any, model: CompletionEstimator) -> Any:
     frame, is_pandas = as_frame(X), isinstance(X, pd.DataFrame)
-    numeric = [j for j, column in enumerate(frame.iter_columns()) if holds_numbers(column)]
+    numeric = [j for j, column in enumerate(frame.iter_columns()) if _is_measurement(column)]
     if not numeric:
         raise ValueError("The frame has no numeric column to fill.")
     numbers = X.iloc[:, numeric] if is_pandas else frame[:, numeric].to_native()
@@ -80,6 +80,13 @@ def _complete_frame(X: Any, model: CompletionEstimator) -> Any:
         dtype = nw.Float32 if frame.schema[name] == nw.Float32 else nw.Float64
         columns.append(nw.new_series(name, filled[:, k], dtype, backend=frame.implementation))
     return frame.with_columns(columns).to_native()
+
+
+def _is_measurement(column: "nw.Series[Any]") -> bool:
+    """Whole numbers too long for a float are ids, and filling the column would round them."""
+    if column.dtype.is_integer() and len(present := column.drop_nulls()):
+        return max(int(present.max()), -int(present.min())) <= 2**53
+    return holds_numbers(column)
 
 
 def _as_precise_as(values: Array, dtype: Any) -> Array:

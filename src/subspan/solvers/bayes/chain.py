@@ -17,9 +17,16 @@ from subspan.solvers.bayes.priors import FactorPrior, LevelPrior, Wishart, quick
 from subspan.solvers.bayes.response import Response
 from subspan.solvers.limits import LEAST_NOISE, needs_double
 
+_MOST_FREE_COLUMNS = 64
+_SHEER = 12.0  # A drop in strength by this factor, to below it, marks an exact rank.
 _NOISE_LEFT = 0.02
 _REFLECTION = 0.8
 _PLAIN_SWEEPS = 3  # Far from the posterior, over-relaxation and noise levels only do harm.
+
+
+def can_saturate(shape: tuple[int, int]) -> bool:
+    """Whether the columns are few enough, and the rows many enough, for a free covariance."""
+    return 2 < shape[1] <= min(shape[0] / 3, _MOST_FREE_COLUMNS)
 
 
 @dataclass
@@ -128,6 +135,12 @@ class Chain:
         """Each component's signal-to-noise ratio, where 1 is the least that can be detected."""
         row_weights, column_weights = (s.cells.counts * s.levels for s in (self.rows, self.columns))
         return self.state().strengths(row_weights, column_weights, len(self.cells)) * self.precision
+
+    def ends_in_cliff(self) -> bool:
+        """Whether the strengths drop sheer to the noise, with a few components left to show it."""
+        strengths = self.strengths()
+        above, below = strengths[:-4], np.maximum(strengths[1:-3], 1)
+        return bool(((above > _SHEER * below) & (below < _SHEER)).any())
 
     def widen(self, rank: int) -> None:
         """Add random components, about as strong as the weakest that the cells could reveal.

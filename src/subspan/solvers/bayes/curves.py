@@ -13,7 +13,9 @@ from subspan.solvers.bayes.response import KNOTS, extended
 _PENALTIES = np.geomspace(1e-3, 1e6, 10)
 _BENDS = np.diff(np.diff(np.eye(KNOTS.size), axis=0) / np.diff(KNOTS)[:, None], axis=0)
 _ROUGHNESS = np.array([np.append(np.diag(_BENDS.T @ _BENDS, k), np.zeros(k)) for k in range(3)])
-_SHIFTS = np.geomspace(0.05, 12.8, 9)  # In standard deviations below the least value.
+_SHIFTS = 0.05 * 2.0 ** np.array(
+    [-16, -13, -10, -8, -6, -4, -2, *range(9)]
+)  # In standard deviations below the least value.
 _MOST_STEPS = 20
 _TAIL = 3.0  # How far along the index a tail goes on steepening.
 _AGREEMENT = 0.85
@@ -96,7 +98,9 @@ def find_levels(values: Array) -> Array | None:
     values = np.sort(values[:: 1 + values.size // 20_000])
     steps = np.cumsum(np.diff(values, prepend=values[0]) > np.ptp(values) / _MOST_STEPS)
     levels = np.asarray(np.bincount(steps, values) / np.bincount(steps))
-    return levels if np.var(values - levels[steps]) < 0.01 * values.var() else None
+    tight = np.var(values - levels[steps]) < 0.01 * values.var()
+    # Under a few huge values, all the others would pass for one level.
+    return levels if tight and np.bincount(steps).max() < 0.9 * values.size else None
 
 
 def symmetrising_shifts(values: Array, groups: Array, n_groups: int) -> Array:
@@ -114,7 +118,10 @@ def symmetrising_shifts(values: Array, groups: Array, n_groups: int) -> Array:
     skewed = skew(values) > np.maximum(_SKEWED, 3 * np.sqrt(6 / counts))
     if not skewed.any():
         return np.full(n_groups, np.inf)
-    best = np.argmin([np.abs(skew(np.log(above + shift))) for shift in _SHIFTS], axis=0)
+    skews = np.array([np.abs(skew(np.log(above + shift))) for shift in _SHIFTS])
+    # A tiny shift would throw a pile of zeros far below all the other values.
+    piled = np.bincount(groups, above == 0, n_groups) > 1 + counts / 100
+    best = np.where(piled & (_SHIFTS[:, None] < 0.05), np.inf, skews).argmin(axis=0)
     return np.where(skewed, _SHIFTS[best], np.inf)
 
 

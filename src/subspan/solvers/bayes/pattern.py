@@ -12,7 +12,9 @@ from subspan.linalg.svd import partial_svd
 _MOST_DIRECTIONS = 64
 _ROWS_PER_FEATURE = 8
 _TABLE_DENSITY = 0.3
+_LIST_DENSITY, _MOSTLY_PRESENT = 0.1, 0.5
 _PERSISTENT = 0.2
+_SAME_DESIGN, _COMMON = 0.8, 0.05
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def pattern_features(
     by_row: CompressedRows, by_column: CompressedRows, rng: np.random.Generator
 ) -> tuple[PatternFeatures, PatternFeatures]:
     """Features for rows and for columns, from singular vectors of the degree-normalised mask."""
-    if _has_outages(by_row, by_column):
+    if _is_no_choice(by_row, by_column):
         return PatternFeatures.none(by_row.n_columns), PatternFeatures.none(by_row.n_rows)
     row_factors, column_factors = _degree_factors(by_row), _degree_factors(by_column)
     mask = by_row.matrix(np.repeat(row_factors, by_row.counts) * column_factors[by_row.indices])
@@ -73,21 +75,24 @@ def pattern_features(
     )
 
 
-def _has_outages(by_row: CompressedRows, by_column: CompressedRows) -> bool:
-    """Whether a table's gaps run on along its longer side.
+def _is_no_choice(by_row: CompressedRows, by_column: CompressedRows) -> bool:
+    """Whether the gaps look like accidents, outages or a design, and not like choices.
 
-    Such gaps are no choice. Nothing can show what a sensor reads while it is out, so whatever the
-    pattern said of it would be extrapolation, which held-out cells could not check.
+    A column that is always missing under some pattern shows nothing of how that pattern bears on
+    it. Whatever the model then said would be extrapolation, which held-out cells cannot check.
     """
-    if by_row.indices.size <= _TABLE_DENSITY * by_row.n_rows * by_row.n_columns:
-        return False
-    longer, other = (
-        (by_row, by_column) if by_row.n_rows >= by_row.n_columns else (by_column, by_row)
-    )
-    mask = longer.matrix(np.ones(longer.indices.size, bool))
-    by_chance = np.square(other.counts).sum() / longer.n_rows
-    repeats = mask[1:].multiply(mask[:-1]).nnz
-    return bool(repeats - by_chance > _PERSISTENT * (mask.nnz - by_chance))
+    density = by_row.indices.size / (by_row.n_rows * by_row.n_columns)
+    if not _LIST_DENSITY < density <= _MOSTLY_PRESENT:
+        return bool(density > _MOSTLY_PRESENT)
+    lines, other = (by_row, by_column) if by_row.n_rows >= by_row.n_columns else (by_column, by_row)
+    mask = lines.matrix(np.ones(lines.indices.size, bool))
+    by_chance = np.square(other.counts).sum() / lines.n_rows
+    run_on = mask[1:].multiply(mask[:-1]).nnz - by_chance > _PERSISTENT * (mask.nnz - by_chance)
+    # Lines of one design overlap almost wholly, even after the probe has taken some of their cells.
+    some = mask[:: 1 + lines.n_rows // 500].astype(np.float32)
+    shared, sizes = (some @ some.T).toarray(), some.sum(axis=1)
+    twins = (shared >= _SAME_DESIGN * np.maximum.outer(sizes, sizes)).mean(axis=1)
+    return bool(run_on or np.median(twins) > _COMMON)
 
 
 def _telling_directions(mask: csr_array, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -22,7 +22,7 @@ from subspan.linalg.fingerprints import fingerprints
 from subspan.linalg.ridge import roomiest_rank
 from subspan.progress import report
 from subspan.solvers.bayes.averaging import Average
-from subspan.solvers.bayes.chain import Chain
+from subspan.solvers.bayes.chain import Chain, can_saturate
 from subspan.solvers.bayes.linked import LEARNING_SWEEPS, LinkedChain, Sharing
 from subspan.solvers.bayes.neighbours import Neighbourhoods, try_neighbours
 from subspan.solvers.bayes.posterior import Posterior, RowModel
@@ -35,11 +35,9 @@ from subspan.solvers.outcome import Outcome, Problem
 
 _ROUND = 4  # Sweeps between decisions.
 _TRIAL_SWEEPS = 12
-_WORTH_GROWING = 0.6
-_MOST_FREE_COLUMNS = 64
+_WORTH_GROWING = 0.8
 _WATCHED_CELLS = 4096
 _IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
-_SHEER = 12.0  # A drop in strength by this factor, to below it, marks an exact rank.
 _SLOWEST_MIXING = 15.0
 _ALIKE = 50.0  # Rows whose noise levels have a larger shape differ by under 15%.
 
@@ -207,7 +205,7 @@ def _settle(chain: Chain, limit: int, budget: _Budget) -> bool:
         level, strengths = chain.log_noise, chain.strengths()
         wider = next_rank(chain.rank, limit) if not chain.sharp else 0
         chain.overrelaxed = bool(abs(last - level) < 0.3 + wobble)
-        if np.isfinite(last) and chain.sharp != _ends_in_cliff(strengths):
+        if np.isfinite(last) and chain.sharp != chain.ends_in_cliff():
             chain.sharp, level = not chain.sharp, np.inf
         elif np.isfinite(last) and wider > chain.rank and np.median(strengths) > _IN_USE:
             chain.widen(wider)
@@ -216,12 +214,6 @@ def _settle(chain: Chain, limit: int, budget: _Budget) -> bool:
             return True
         last = level
     return False
-
-
-def _ends_in_cliff(strengths: Array) -> bool:
-    """Whether the strengths drop sheer to the noise, with a few components left to show it."""
-    above, below = strengths[:-4], np.maximum(strengths[1:-3], 1)
-    return bool(((above > _SHEER * below) & (below < _SHEER)).any())
 
 
 def _take_in(chain: Chain, cells: Cells, budget: _Budget) -> None:
@@ -270,8 +262,7 @@ def _choose_covariance(factors: _Trial, probe: Cells, budget: _Budget) -> _Trial
     It gains more than the factors do from further sweeps and from the probe's cells, so it need
     only not be clearly worse, unless the rank is exact.
     """
-    n, m = probe.shape
-    if not 2 < m <= min(n / 3, _MOST_FREE_COLUMNS):
+    if not can_saturate(probe.shape):
         return factors
     chain = factors.chain.fork()
     chain.saturate()

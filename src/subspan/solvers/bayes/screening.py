@@ -13,10 +13,11 @@ import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
+from subspan.linalg.compressed import count_cells
 from subspan.links import Link
 from subspan.progress import report
 from subspan.solvers.alternating import alternate
-from subspan.solvers.bayes.chain import Chain
+from subspan.solvers.bayes.chain import Chain, can_saturate
 from subspan.solvers.bayes.curves import (
     Curves,
     as_link,
@@ -38,21 +39,26 @@ _FINE_KNOTS = np.concatenate([[-1e4], np.sinh(np.linspace(-3, 3, 255)), [1e4]])
 _MILDER = 5.0
 _BENT = 0.04  # The share of the squared error that a curve must promise to save.
 _DRAWS = 6
-# A link's error must be at most this share of its rival's. A curve rules out later refinements.
-_LOG_MARGIN, _CURVE_MARGIN = 0.99, 0.96
-_FAR_MARGIN = 0.8  # Where a log gains this much, a curve may gain more.
+# A link's error must be at most this share of its rival's. A curve rules out later refinements,
+# which matter unless the rank is exact; otherwise it needs the square of the last.
+_LOG_MARGIN, _CURVE_MARGIN, _FAR_MARGIN = 0.99, 0.96, 0.85
 _LONG_TAILED = 15.0  # A kurtosis. The linear estimates are then too poor to show a bend.
+_EXACT = 1e-3
+_TYPICAL = 2.0
+_CAP = 6.0  # In mean absolute errors.
 _ALIKE = 10.0  # Columns whose spreads differ by more than this factor are different instruments.
 
 
 def choose_link(problem: Problem) -> Response | Sharing | None:
     """A fixed link, or how a chain should learn one, or None for the identity."""
     cells, units, _, _, threads = problem
-    rng = problem.rng.spawn(1)[0]  # What is tried here must not move the rest of the fit.
     if len(cells) < _LEAST_CELLS or min(cells.shape) < 3 or problem.rank == 0:
         return None
     report("looking for a link", 0)
+    rng = problem.rng.spawn(1)[0]  # What is tried here must not move the rest of the fit.
     sample = _some_rows(cells)
+    if _has_exact_relation(sample):
+        return None
     train, probe = sample.split(rng.choice(len(sample), min(len(sample) // 6, 20_000), False))
     rank = min(FIRST_RANK, min(sample.shape) - 1)
 
@@ -67,7 +73,8 @@ def choose_link(problem: Problem) -> Response | Sharing | None:
         logged = index(response.targets(train))
         spread = np.std(response.targets(probe).values - logged)
         rival = blurred(response.link, spread)[0](logged, probe.columns)
-        if _beats(rival, estimate, probe, _LOG_MARGIN if log is None else 1):
+        margin = _LOG_MARGIN if log is None else 1
+        if _beats(rival, estimate, probe, margin) or _is_closer(rival, estimate, probe):
             log, estimate = response, rival
 
     sharings = _sharings(cells, units)
@@ -81,17 +88,48 @@ def choose_link(problem: Problem) -> Response | Sharing | None:
     for sharing in sharings:
         if isinstance(best, Sharing) and not _bends(estimate, probe, sharing):
             break
-        curved = _try(LinkedChain(train, sharing, rng, threads), rank, probe, units)
-        if _beats(curved, estimate, probe, _CURVE_MARGIN ** (1 if sharing.shared else 3)):
+        chain = LinkedChain(train, sharing, rng, threads)
+        curved = _try(chain, rank, probe, units)
+        if _beats(
+            curved, estimate, probe, _CURVE_MARGIN if chain.ends_in_cliff() else _FAR_MARGIN**2
+        ):
             best, estimate = sharing, curved
     return best
 
 
+def _has_exact_relation(cells: Cells) -> bool:
+    """Whether the complete rows show one column to be a sum of others, which a link would spoil."""
+    n, m = cells.shape
+    complete = count_cells(cells.rows, n) == m
+    if not can_saturate(cells.shape) or complete.sum() < 2 * m:
+        return False
+    table = cells.values[complete[cells.rows]].reshape(-1, m)  # The cells are in reading order.
+    variances, axes = np.linalg.eigh(np.cov(table.T))
+    involved = np.square(axes[:, variances < _EXACT * np.median(variances)]).sum(axis=1) > 0.01
+    return bool(involved.sum() > 2)  # A column and its copy stay copies under a link.
+
+
 def _beats(estimate: Array, rival: Array, probe: Cells, margin: float) -> bool:
-    """Whether an estimate's error is below a share of the rival's, and not by chance."""
+    """Whether an estimate's error is below a share of the rival's, and not by chance.
+
+    Errors are capped for this, or a few wild cells would speak for all. Uncapped, they need only
+    not be clearly larger.
+    """
+    errors = probe.values - np.array([estimate, rival])
+    cap = max(_CAP * np.abs(errors[1]).mean(), 1e-12)
+    ours, theirs = np.clip(errors, -cap, cap)
+    wins = ours @ ours < margin**2 * (theirs @ theirs) and advantage(ours, theirs) > 1
+    return bool(wins) and advantage(*errors) > -1 and not _is_closer(rival, estimate, probe)
+
+
+def _is_closer(estimate: Array, rival: Array, probe: Cells) -> bool:
+    """Whether the typical error is far smaller, and the squared error not clearly larger.
+
+    Over many decades, a few cells make up the squared error and it can decide nothing.
+    """
     ours, theirs = probe.values - estimate, probe.values - rival
-    ratio = np.sqrt(ours @ ours / (theirs @ theirs + 1e-300))
-    return bool(ratio < margin and (ratio < _FAR_MARGIN**2 or advantage(ours, theirs) > 1))
+    typical = _TYPICAL * np.median(np.abs(ours)) < np.median(np.abs(theirs))
+    return bool(typical) and advantage(ours, theirs) > -2
 
 
 def sharpened(held: Uncertain, probe: Cells, units: Array | None) -> Uncertain:
@@ -116,8 +154,15 @@ def _staircase(
     sharings = _sharings(probe, units)
     if len(probe) < _LEAST_CELLS // 2 or not sharings or not sharings[0].shared:
         return None
-    if (levels := find_levels(sharings[0].values(probe))) is None:
+    values, estimates = (
+        sharings[0].values(replace(probe, values=x)) for x in (probe.values, estimate)
+    )
+    if (levels := find_levels(values)) is None:
         return None
+    nearest = levels[np.abs(values[:, None] - levels).argmin(axis=1)]
+    within, foreseen = values - nearest, estimates - nearest
+    if within @ foreseen > 0.2 * np.linalg.norm(within) * np.linalg.norm(foreseen) + 1e-9:
+        return None  # The model tells a level's values apart, so they are clusters and no steps.
     curves = _curves(estimate, probe, sharings[0])
     held = np.clip(curves.values, levels[0], levels[-1])
     return partial(sharings[0].apply, held) if _is_bent(curves, probe) else None
