@@ -140,7 +140,9 @@ class Chain:
         """Whether the strengths drop sheer to the noise, with a few components left to show it."""
         strengths = self.strengths()
         above, below = strengths[:-4], np.maximum(strengths[1:-3], 1)
-        return bool(((above > _SHEER * below) & (below < _SHEER)).any())
+        sheer = (above > _SHEER * below) & (below < _SHEER)
+        # The last step of a long descent is no cliff.
+        return bool((sheer & (above**3 > strengths[:1] * below**2)).any())
 
     def widen(self, rank: int) -> None:
         """Add random components, about as strong as the weakest that the cells could reveal.
