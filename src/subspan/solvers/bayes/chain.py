@@ -216,7 +216,7 @@ class Chain:
         if self.sharp:
             limit = np.sqrt(np.prod(self.cells.shape, dtype=float)) / len(self.cells)
             scale = min(scale, (2 + rows) * np.sqrt(limit))
-        return Wishart(rows, min(2, scale / np.sqrt(self.precision)) * np.eye(self.rank + 1))
+        return Wishart(rows, min(2, scale * np.exp(self.log_noise / 2)) * np.eye(self.rank + 1))
 
     def _draw(self, side: Side, other: Side) -> None:
         rng, settled = self.rng, self._age > _PLAIN_SWEEPS
