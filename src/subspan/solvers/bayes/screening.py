@@ -39,12 +39,13 @@ _FINE_KNOTS = np.concatenate([[-1e4], np.sinh(np.linspace(-3, 3, 255)), [1e4]])
 _MILDER = 5.0
 _BENT = 0.04  # The share of the squared error that a curve must promise to save.
 _DRAWS = 6
-# A link's error must be at most this share of its rival's. A curve rules out later refinements,
-# which matter unless the rank is exact; otherwise it needs the square of the last.
-_LOG_MARGIN, _CURVE_MARGIN, _FAR_MARGIN = 0.99, 0.96, 0.85
+# A link's error must be at most these shares of its rival's. A curve rules out later refinements,
+# which gain much unless the rank is exact.
+_LOG_MARGIN, _EXACT_RANK_MARGIN, _CURVE_MARGIN = 0.99, 0.96, 0.85**2
+_FAR_MARGIN = 0.85  # Where a log gains this much, a curve may gain more.
 _LONG_TAILED = 15.0  # A kurtosis. The linear estimates are then too poor to show a bend.
-_EXACT = 1e-3
-_TYPICAL = 2.0
+_EXACT = 1e-3  # The variance along an exact relation, relative to the median direction.
+_TYPICAL = 2.0  # The ratio of median errors that counts as far smaller.
 _CAP = 6.0  # In mean absolute errors.
 _ALIKE = 10.0  # Columns whose spreads differ by more than this factor are different instruments.
 
@@ -91,7 +92,7 @@ def choose_link(problem: Problem) -> Response | Sharing | None:
         chain = LinkedChain(train, sharing, rng, threads)
         curved = _try(chain, rank, probe, units)
         if _beats(
-            curved, estimate, probe, _CURVE_MARGIN if chain.ends_in_cliff() else _FAR_MARGIN**2
+            curved, estimate, probe, _EXACT_RANK_MARGIN if chain.ends_in_cliff() else _CURVE_MARGIN
         ):
             best, estimate = sharing, curved
     return best
