@@ -15,7 +15,7 @@ Scale = Literal["auto", "shared", "columns", "alike"]
 _DENSE = 0.3  # The share of observed cells above which a matrix reads as a table.
 _WELL_SEEN = 30  # Cells that give a column a scale of its own.
 _FENCE = 4.0  # How many times further out than all other values a gross outlier lies.
-_LONE = 25.0
+_LONE = 25.0  # Stands in for the spread of equal values, as a multiple of their size or of 1.
 _CELLS_FOR_FENCE = 8
 _LARGEST = 1e150  # Squares of larger values overflow.
 

@@ -70,8 +70,9 @@ class LinkedChain(Chain):
     ) -> None:
         self.readings, self.sharing = readings, sharing
         self._sweeps, self._stray, self._understatement = 0, 1.0, 1.0
-        self._stepped = find_levels(sharing.values(readings)) is not None
-        scores = _normal_scores(sharing.values(readings), *sharing.groups(readings))
+        values = sharing.values(readings)
+        self._stepped = find_levels(values) is not None
+        scores = _normal_scores(values, *sharing.groups(readings))
         super().__init__(replace(readings, values=scores), rng, threads)
 
     def learn(self, sweep: Callable[[], None]) -> None:

@@ -86,15 +86,15 @@ def fit_posterior(problem: Problem, *, learn_link: bool, tol: float, max_iter: i
 
     report("finding the rank", 0)
     budget, limit = _Budget(max_iter), _useful_rank(cells.shape) if rank is None else rank
-    chain: Chain
-    if isinstance(link, Sharing):
-        chain = LinkedChain(shown, link, rng, threads)
-        chain.widen(rank or min(FIRST_RANK, limit))
-        limit = _learn_link(chain, limit, probe, budget)
-    else:
-        chain = Chain(shown, rng, threads, link)
-        chain.widen(rank or min(FIRST_RANK, limit))
+    chain = (
+        LinkedChain(shown, link, rng, threads)
+        if isinstance(link, Sharing)
+        else Chain(shown, rng, threads, link)
+    )
     del shown
+    chain.widen(rank or min(FIRST_RANK, limit))
+    if isinstance(chain, LinkedChain):
+        limit = _learn_link(chain, limit, probe, budget)
     settled = _settle(chain, limit, budget)
     verdict = _Verdict(chain, 1 / chain.precision)
     if len(probe):
@@ -182,6 +182,10 @@ def _useful_rank(shape: tuple[int, int]) -> int:
     return min(size, roomiest_rank(int(size - np.sqrt(2 * size))))
 
 
+def _is_in_use(chain: Chain) -> bool:
+    return bool(np.median(chain.strengths()) > _IN_USE)
+
+
 def _learn_link(chain: LinkedChain, limit: int, probe: Cells, budget: _Budget) -> int:
     """Learn the link, and find the rank: it grows only while that cuts the probe's error well."""
     error = np.inf
@@ -189,7 +193,7 @@ def _learn_link(chain: LinkedChain, limit: int, probe: Cells, budget: _Budget) -
         chain.learn(partial(budget.sweep, chain, "learning the link"))
         before, error = error, float(np.square(probe.values - chain.predict(probe)).sum())
         wider = next_rank(chain.rank, limit)
-        wanted = error < _WORTH_GROWING * before and np.median(chain.strengths()) > _IN_USE
+        wanted = error < _WORTH_GROWING * before and _is_in_use(chain)
         if not wanted or wider <= chain.rank or budget.used + LEARNING_SWEEPS > budget.limit / 2:
             return chain.rank
         chain.widen(wider)
@@ -202,12 +206,12 @@ def _settle(chain: Chain, limit: int, budget: _Budget) -> bool:
     while budget.used + _ROUND <= stop:
         for _ in range(_ROUND):
             budget.sweep(chain, "finding the rank")
-        level, strengths = chain.log_noise, chain.strengths()
+        level = chain.log_noise
         wider = next_rank(chain.rank, limit) if not chain.sharp else 0
         chain.overrelaxed = bool(abs(last - level) < 0.3 + wobble)
         if np.isfinite(last) and chain.sharp != chain.ends_in_cliff():
             chain.sharp, level = not chain.sharp, np.inf
-        elif np.isfinite(last) and wider > chain.rank and np.median(strengths) > _IN_USE:
+        elif np.isfinite(last) and wider > chain.rank and _is_in_use(chain):
             chain.widen(wider)
             level = np.inf
         elif abs(last - level) < wobble:

@@ -194,11 +194,12 @@ def _sharings(cells: Cells, units: Array | None) -> list[Sharing]:
         return [Sharing(True)]
     centres, scales = units[0] - units[0].mean(), units[1]
     spread = np.sqrt(np.mean(centres**2 + scales**2))
-    alike = spread < _ALIKE * np.median(scales)
-    full = len(cells) >= _CELLS_FOR_OWN_LINK * cells.shape[1]
-    return [Sharing(True, np.array([centres, scales]) / spread)] * bool(alike) + [
-        Sharing(False)
-    ] * full
+    sharings = []
+    if spread < _ALIKE * np.median(scales):
+        sharings.append(Sharing(True, np.array([centres, scales]) / spread))
+    if len(cells) >= _CELLS_FOR_OWN_LINK * cells.shape[1]:
+        sharings.append(Sharing(False))
+    return sharings
 
 
 def _curves(estimate: Array, probe: Cells, sharing: Sharing) -> Curves:
