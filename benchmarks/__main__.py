@@ -4,21 +4,20 @@ import argparse
 import os
 import platform
 import sys
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import iter_modules
 
-from benchmarks import accuracy, cost, monotone, speed
 from benchmarks.race import Track
 
+# A module offers its suites by listing them in SUITES.
 SUITES = {
     suite.__name__: suite
-    for suite in (
-        accuracy.ratings, accuracy.tables, accuracy.links,
-        speed.als, speed.default, speed.table,
-        cost.growth, cost.start, cost.serving, cost.kernel,
-        monotone.talk, monotone.monotone, monotone.isotonic,
-    )
-}  # fmt: skip
+    for module in iter_modules([str(Path(__file__).parent)])
+    if module.name != "__main__"
+    for suite in getattr(import_module(f"benchmarks.{module.name}"), "SUITES", ())
+}
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -28,8 +27,8 @@ def main(arguments: list[str] | None = None) -> None:
     source.add_argument("--data", type=Path, help="the folder of the real data sets")
     source.add_argument("--tiny", action="store_true", help="check the scripts on generated data")
     parser.add_argument("--sets", nargs="+", default=[], help="other data sets than a suite's own")
-    parser.add_argument("--python", default=sys.executable, help="the Python with cmfrec and myfm")
-    parser.add_argument("--rscript", default="Rscript", help="the Rscript with recosystem")
+    parser.add_argument("--python", default=sys.executable, help="the Python that has the peers")
+    parser.add_argument("--rscript", default="Rscript", help="the Rscript that has the peers")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     options = parser.parse_args(arguments)
     if unknown := set(options.suites) - set(SUITES):

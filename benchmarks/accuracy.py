@@ -89,3 +89,6 @@ def _coverage(model, train, test) -> list[str]:
         ", ".join(f"{100 * coverage(test.values[at], low[at], high[at]):.1f}" for at in parts)
         for parts in groups
     ]
+
+
+SUITES = ratings, tables, links

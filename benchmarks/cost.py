@@ -106,3 +106,6 @@ def kernel(track: Track, names: list[str]) -> None:
             useful = rows.size * (d + 1) * (d + 2) + n * (d**3 / 3 + 2 * d**2)
             figures.append(f"{1e9 * seconds / rows.size:.1f} ns, {useful / seconds / peak:.0%}")
         show(rank, *figures)
+
+
+SUITES = growth, start, serving, kernel

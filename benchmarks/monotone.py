@@ -124,3 +124,6 @@ def _race(kind, track: Track, train: Cells, test: Cells):
         model.fit(data)
     seconds = time.perf_counter() - start
     return rmse(test.values, model.predict_entries(test.rows, test.columns)), seconds, model
+
+
+SUITES = talk, monotone, isotonic

@@ -70,13 +70,17 @@ class Track:
         else:
             python = self.python if name in ("cmfrec", "myfm") else sys.executable
             command = [python, HERE / "contestants.py", folder, name, str(self.threads)]
+        return self.launch(command) is not None
+
+    def launch(self, command: list) -> str | None:
+        """What a program prints, run with the track's threads; None if it lacks a library."""
         if not shutil.which(command[0]):
-            return False
+            return None
         limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(self.threads))
         done = subprocess.run(command, env=os.environ | limits, capture_output=True, text=True)
         if done.returncode not in (0, MISSING):
-            raise RuntimeError(f"{name} failed:\n{done.stderr[-2000:]}")
-        return not done.returncode
+            raise RuntimeError(f"{command[1]} failed:\n{done.stderr[-2000:]}")
+        return None if done.returncode else done.stdout
 
 
 def show(*cells: object, header: bool = False) -> None:

@@ -83,3 +83,6 @@ def _line(name: str, results: list[Result], ours: list[Result]) -> list[str]:
         f"{seconds / ours[0].seconds:.1f}",
     )
     return [setting.get("method", name), ", ".join(options) or "defaults", *figures]
+
+
+SUITES = als, default, table

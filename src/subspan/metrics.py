@@ -9,7 +9,7 @@ import numpy as np
 
 from subspan._typing import Array
 
-__all__ = ["coverage", "mae", "rank_correlation", "rmse"]
+__all__ = ["coverage", "mae", "rank_correlation", "rmse", "subspace_error"]
 
 
 def rmse(truth: Any, estimate: Any) -> float:
@@ -45,6 +45,20 @@ def rank_correlation(truth: Any, estimate: Any) -> float:
         return np.nan
     a, b = (_centred_ranks(np.asarray(side, float)[present]) for side in (truth, estimate))
     return float(a @ b / (np.sqrt((a @ a) * (b @ b)) or 1))
+
+
+def subspace_error(truth: Any, estimate: Any) -> float:
+    """The share of the true subspace that the estimate misses, from 0 to 1.
+
+    Both hold a basis in their rows, as ``components_`` does. The result is the root mean squared
+    sine of the principal angles, where a true direction with no partner counts as a right angle.
+
+    >>> round(subspace_error([[1, 0, 0]], [[1, 1, 0]]), 4)
+    0.7071
+    """
+    true, found = (np.linalg.qr(np.atleast_2d(basis).T)[0] for basis in (truth, estimate))
+    missed = true - found @ (found.conj().T @ true)
+    return float(np.linalg.norm(missed) / np.sqrt(true.shape[1]))
 
 
 def _centred_ranks(values: Array) -> Array:

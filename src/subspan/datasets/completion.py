@@ -1,4 +1,4 @@
-"""Generators of planted problems, whose true answer is known."""
+"""Planted tables and ratings with gaps."""
 
 from typing import Any
 
@@ -9,8 +9,6 @@ from subspan._parameters import make_rng
 from subspan._typing import Array
 from subspan.linalg.factors import Factors
 from subspan.observations import Observations
-
-__all__ = ["make_low_rank", "make_ratings", "make_sensor_table"]
 
 
 def make_low_rank(
