@@ -16,7 +16,7 @@ LAYERS = [
     "fitted storage",
     "layout",
     "solvers",
-    "datasets links losses metrics penalties scaling theory",
+    "datasets links losses metrics outages penalties scaling theory",
     "observations",
     "linalg progress",
     "_kernels",

@@ -22,8 +22,11 @@ from subspan.linalg.threads import threads
 from subspan.metrics import rmse
 from subspan.observations import Axis, Observations
 from subspan.observations.labels import as_labels
+from subspan.observations.times import Times
 from subspan.scaling import Scale
 from subspan.solvers.outcome import Outcome, Problem, Solution
+from subspan.solvers.temporal.rows import Timing
+from subspan.solvers.temporal.solution import Timeline
 from subspan.storage import ModelFile, write_model
 
 _LARGEST_GIVEN_RANK = 1000
@@ -82,6 +85,10 @@ class CompletionEstimator(
     def _solve(self, problem: Problem) -> Outcome:
         """Fit standardised cells."""
 
+    def _solve_in_time(self, problem: Problem, timing: Timing) -> tuple[Outcome, Timeline] | None:
+        """Fit rows that have times, or give None to treat them as any other rows."""
+        return None
+
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn from an array or frame with gaps, a sparse array, or ``Observations``.
 
@@ -99,11 +106,13 @@ class CompletionEstimator(
         rank = self._given_rank(data.shape)
         with threads(self.n_jobs) as pool:
             rank = rank and min(rank, *cells.shape)
-            outcome = self._solve(
-                Problem(cells, layout.units(), rank, make_rng(self.random_state), pool)
+            problem = Problem(cells, layout.units(), rank, make_rng(self.random_state), pool)
+            timed = data.times and self._solve_in_time(
+                problem, Timing(data.times, layout.rows.positions)
             )
+            outcome, timeline = timed or (self._solve(problem), None)
 
-        self._matrix = FittedMatrix.of(layout, outcome.solution)
+        self._matrix = FittedMatrix.of(layout, outcome.solution, timeline)
         self.rank_, self.n_iter_, self.converged_ = outcome[1:]
         if not self.converged_:
             message = f"{type(self).__name__} had not converged after max_iter={self.max_iter}."
@@ -168,7 +177,7 @@ class CompletionEstimator(
         """
         return self._fold_in(*self._new_rows(X))
 
-    def _new_rows(self, X: Any) -> tuple[Axis, Cells]:
+    def _new_rows(self, X: Any) -> tuple[Axis, Cells, Times | None]:
         layout = self._fitted.layout
         data = Observations.from_row(X) if isinstance(X, Mapping) else Observations(X)
         self._check_weights(data)
@@ -177,25 +186,23 @@ class CompletionEstimator(
                 f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return data.row_axis, layout.align(data)
+        return data.row_axis, layout.align(data), data.times
 
-    def _fold_in(self, axis: Axis, cells: Cells) -> Self:
-        layout, cells = self._fitted.layout.with_rows(axis, cells)
+    def _fold_in(self, axis: Axis, cells: Cells, times: Times | None) -> Self:
         other = copy.copy(self)
         with threads(self.n_jobs) as pool:
-            other._matrix = self._fitted.with_rows(
-                layout, self._fitted.solution.fold_in(cells, pool)
-            )
+            other._matrix = self._fitted.fold_in(axis, cells, times, pool)
         return other
 
     def transform(self, X: Any) -> Array:
         """The rows of ``X`` with their gaps filled and their observed cells untouched.
 
-        The rows may be new: each is solved from its own cells, without a refit.
+        The rows may be new: each is solved from its own cells, without a refit. A model that uses
+        time also consults the other rows of ``X``.
         """
-        axis, cells = self._new_rows(X)
+        axis, cells, times = self._new_rows(X)
         cells.check_table_fits()
-        return self._fold_in(axis, cells)._fitted.table(cells)
+        return self._fold_in(axis, cells, times)._fitted.table(cells)
 
     def recommend(self, row: Any, k: int = 10) -> Array:
         """The ``k`` unobserved columns with the highest estimates in a row, best first."""
@@ -228,10 +235,10 @@ class CompletionEstimator(
         if isinstance(X, Observations):
             rows, columns, values = X.to_triplets()
             return -rmse(values, self.predict_entries(rows, columns))
-        axis, cells = self._new_rows(X)
+        axis, cells, times = self._new_rows(X)
         hide = np.random.default_rng(0).permutation(len(cells))[: -(-len(cells) // 5)]
         shown, hidden = cells.split(hide)
-        matrix = self._fold_in(axis, shown)._fitted
+        matrix = self._fold_in(axis, shown, times)._fitted
         return -rmse(hidden.values, matrix.entries(hidden.rows, hidden.columns))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -247,18 +254,15 @@ class CompletionEstimator(
             parameters["random_state"] = None
         results = {name: getattr(self, name) for name in _RESULTS}
         header = {"estimator": own.__name__, "parameters": parameters, "results": results}
-        write_model(
-            path,
-            header,
-            {name: getattr(matrix, name) for name in ("layout", "solution", "empty_row")},
-        )
+        records = "layout", "solution", "empty_row", "timeline"
+        write_model(path, header, {name: getattr(matrix, name) for name in records})
 
     @classmethod
     def _read(cls, file: ModelFile) -> Self:
         self, layout = cls(**file.header["parameters"]), file.read("layout", Layout)
         solution = file.read("solution", cls._solution_type)
         empty_row = None if solution.link is None else file.read("empty_row", np.ndarray)
-        self._matrix = FittedMatrix(layout, solution, empty_row)
+        self._matrix = FittedMatrix(layout, solution, empty_row, file.find("timeline", Timeline))
         for name in _RESULTS:
             setattr(self, name, file.header["results"][name])
         return self

@@ -15,7 +15,11 @@ from subspan.linalg.factors import Factors
 from subspan.linalg.ridge import with_intercept
 from subspan.linalg.threads import Threads
 from subspan.links import Link
+from subspan.observations import Axis
+from subspan.observations.times import Times
 from subspan.solvers.outcome import Solution
+from subspan.solvers.temporal.rows import Timing
+from subspan.solvers.temporal.solution import Timeline
 
 _AVERAGED_CELLS = 4_000_000
 _BLOCK_CELLS = 2**18  # A block of whole rows stays in the second-level cache.
@@ -37,27 +41,35 @@ class FittedMatrix:
     """A solution seen through its layout. The position past the last stands for an unknown id.
 
     Under a link, the average row does not give the average values, so ``empty_row`` holds those.
+    If rows are times, the ``timeline`` answers for their gaps in place of the solution.
     """
 
     layout: Layout
     solution: Solution
     empty_row: Array | None
+    timeline: Timeline | None = None
 
     @classmethod
-    def of(cls, layout: Layout, solution: Solution) -> Self:
+    def of(cls, layout: Layout, solution: Solution, timeline: Timeline | None = None) -> Self:
         factors, link = solution.factors, solution.link
         if link is None:
-            return cls(layout, solution, None)
+            return cls(layout, solution, None, timeline)
         columns = np.arange(len(factors.right) - 1)
         means = np.zeros(columns.size)
         rows = factors.left[: -1 : 1 + len(factors.left) * columns.size // _AVERAGED_CELLS]
         for block in np.array_split(rows, 1 + len(rows) * columns.size // _BLOCK_CELLS):
             means += link(Factors(block, factors.right[:-1]).table(), columns).sum(0) / len(rows)
-        return cls(layout, solution, np.append(means, np.mean(means)))
+        return cls(layout, solution, np.append(means, np.mean(means)), timeline)
 
-    def with_rows(self, layout: Layout, solution: Solution) -> Self:
+    def fold_in(self, axis: Axis, cells: Cells, times: Times | None, threads: Threads) -> Self:
         """Other rows over the same columns, sharing the work already done on those."""
-        other = type(self)(layout, solution, self.empty_row)
+        layout, cells = self.layout.with_rows(axis, cells)
+        solution, timeline = self.solution.fold_in(cells, threads), self.timeline
+        if timeline is not None:
+            timing = Timing(times or Times.unknown(axis.size), layout.rows.positions)
+            static = timing.static(solution)
+            timeline = timeline.fold_in(timing.spread(cells), timing.times, static, threads)
+        other = type(self)(layout, solution, self.empty_row, timeline)
         for name in "_right", "_right_in_units", "_relative_units", "has_one_link":
             vars(other)[name] = getattr(self, name)
         return other
@@ -83,6 +95,9 @@ class FittedMatrix:
             if (unknown := j == m).any():
                 values[unknown] = self._row_means(i[unknown], link)
             values[i == n] = self.empty_row[j[i == n]]
+        if self.timeline is not None:
+            found, at = self.timeline.find(rows, j)
+            values[found] = self.timeline.means(at)
         return values
 
     def _row_means(self, slots: Array, link: Link) -> Array:
@@ -117,8 +132,13 @@ class FittedMatrix:
         curves = centres + scales * self._linked(np.linspace(-2, 2, 9)[:, None], slice(-1))
         return bool(np.allclose(curves, curves[:, :1], rtol=0, atol=1e-9))
 
-    def table(self, observed: Cells, noise: Array | None = None) -> Array:
-        """Every entry, plus standardised ``noise`` if given, with the observed cells put back."""
+    def table(
+        self, observed: Cells, noise: Array | None = None, in_time: Array | None = None
+    ) -> Array:
+        """Every entry, plus standardised ``noise`` if given, with the observed cells put back.
+
+        ``in_time`` has values for the gaps of the timeline, in place of their means.
+        """
         table = self._linked(self._left(np.arange(observed.shape[0])) @ self._right, slice(-1))
         i, j = self.layout.rows.slots[:-1], self.layout.columns.slots[:-1]
         if noise is not None:
@@ -127,6 +147,10 @@ class FittedMatrix:
             if (unknown := j == self.layout.columns.count).any():
                 table[:, unknown] = self._row_means(i, link)[:, None]
             table[i == self.layout.rows.count] = self.empty_row[j]
+        if self.timeline is not None:
+            rows, slots = self.timeline.cells()
+            values = self.timeline.means() if in_time is None else in_time
+            table[rows, self.layout.columns.positions[slots]] = values
         observed.write_into(self.layout.scaling.restore(table, slice(-1)))
         return table
 
@@ -143,7 +167,7 @@ class FittedMatrix:
 
         def search(starts: range) -> None:
             for block in (slice(start, start + size) for start in starts):
-                scores = self._scores(self._left(rows[block]))
+                scores = self._scores(rows[block])
                 scores[self.layout.seen(rows[block], self.solution.pattern)] = -np.inf
                 scores[:, unrated] = -np.inf
                 largest_per_row(scores, np.empty(k, np.float32), columns[block])
@@ -152,11 +176,15 @@ class FittedMatrix:
         values = self.entries(np.repeat(rows, k), columns.ravel())
         return columns, values.reshape(columns.shape)
 
-    def _scores(self, left: Array) -> Array:
+    def _scores(self, rows: Array) -> Array:
         """Single-precision numbers in the same order as the entries of each row."""
+        left, (centres, scales) = self._left(rows), self._relative_units
+        if self.timeline is not None:
+            i, j = np.indices((rows.size, scales.size), np.int32).reshape(2, -1)
+            entries = self.standardised(rows[i], j).reshape(rows.size, -1)
+            return np.asarray(centres + scales * entries, "f4")
         if self.has_one_link:
             return np.asarray(left.astype(np.float32) @ self._right_in_units)
-        centres, scales = self._relative_units
         return np.asarray(centres + scales * self._linked(left @ self._right, slice(-1)), "f4")
 
     def _left(self, rows: Array) -> Array:

@@ -1,5 +1,6 @@
 """The default model."""
 
+from functools import partial
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -12,6 +13,11 @@ from subspan.scaling import Scale
 from subspan.solvers.bayes.schedule import fit_posterior
 from subspan.solvers.bayes.solution import BayesianSolution
 from subspan.solvers.outcome import Outcome, Problem
+from subspan.solvers.temporal.rows import Timing
+from subspan.solvers.temporal.schedule import fit_in_time
+from subspan.solvers.temporal.solution import Timeline
+
+_SKETCH = 50  # Where time fills the gaps, the factors are averaged to this multiple of tol.
 
 
 class LowRankImputer(CompletionEstimator):
@@ -36,6 +42,10 @@ class LowRankImputer(CompletionEstimator):
         components are in use. Spare components do no harm.
     link : {"auto", "identity"}
         Whether to learn a monotone link where one pays, or to keep the model linear.
+    time : {"auto", "ignore"}
+        Whether to use the rows' times, if they have any and held-out gaps show that it pays. Gaps
+        are then filled by a sparse vector autoregression with daily and weekly cycles, and the
+        factors answer for the observed cells and for rows with no time.
     scale : {"auto", "shared", "columns"}
         Whether all values share one mean and standard deviation, or each column has its own.
     tol : float
@@ -48,6 +58,8 @@ class LowRankImputer(CompletionEstimator):
 
     Attributes
     ----------
+    has_time_ : bool
+        Whether the times are used.
     row_noise_ : (n_rows,) array
         Each row's noise variance as a multiple of ``noise_variance_``.
     expected_error_ : (n_columns,) array
@@ -78,6 +90,7 @@ class LowRankImputer(CompletionEstimator):
         n_components: int | None = None,
         *,
         link: Literal["auto", "identity"] = "auto",
+        time: Literal["auto", "ignore"] = "auto",
         scale: Scale = "auto",
         tol: float = 2e-5,
         max_iter: int = 1000,
@@ -86,17 +99,29 @@ class LowRankImputer(CompletionEstimator):
     ) -> None:
         self.n_components = n_components
         self.link = link
+        self.time = time
         self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _solve(self, problem: Problem) -> Outcome:
+    def _solve(self, problem: Problem, slack: float = 1) -> Outcome:
         check_choice("link", self.link, ("auto", "identity"))
+        check_choice("time", self.time, ("auto", "ignore"))
         return fit_posterior(
-            problem, learn_link=self.link == "auto", tol=self.tol, max_iter=self.max_iter
+            problem, learn_link=self.link == "auto", tol=slack * self.tol, max_iter=self.max_iter
         )
+
+    def _solve_in_time(self, problem: Problem, timing: Timing) -> tuple[Outcome, Timeline] | None:
+        if self.time != "auto":
+            return None
+        sketch = partial(self._solve, slack=_SKETCH)
+        return fit_in_time(problem, timing, sketch, learn_link=self.link == "auto")
+
+    @property
+    def has_time_(self) -> bool:
+        return self._fitted.timeline is not None
 
     @property
     def _solution(self) -> BayesianSolution:
@@ -111,11 +136,22 @@ class LowRankImputer(CompletionEstimator):
         """
         matrix, (i, j) = self._fitted, self._locate(rows, cols)
         multiple = self._solution.calibration.multiple(check_share("level", level))
+        slots, bounds, rest = matrix.slots(i, j), np.empty((2, i.size)), np.ones(i.size, bool)
+        if (timeline := matrix.timeline) is not None:
+            (found, at), width = (
+                timeline.find(i, slots[1]),
+                timeline.model.calibration.multiple(level),
+            )
+            bounds[:, found], rest[found] = (
+                [timeline.bounds(side, at) for side in (-width, width)],
+                False,
+            )
         with threads(self.n_jobs) as pool:
-            slots = matrix.slots(i, j)
-            cells = self._solution.posterior.uncertain(*slots, self._solution.factors, pool)
+            others = slots[0][rest], slots[1][rest]
+            cells = self._solution.posterior.uncertain(*others, self._solution.factors, pool)
+        bounds[:, rest] = cells.bound(-multiple), cells.bound(multiple)
         scaling = matrix.layout.scaling
-        low, high = (scaling.restore(cells.bound(side), j) for side in (-multiple, multiple))
+        low, high = scaling.restore(bounds, j)
         unbounded = ~scaling.measured[j] & ~np.isnan(low)
         low[unbounded], high[unbounded] = -np.inf, np.inf
         return low, high
@@ -127,14 +163,16 @@ class LowRankImputer(CompletionEstimator):
         estimator's.
         """
         n_draws = check_count("n_draws", n_draws, 1)
-        axis, cells = self._new_rows(X)
+        axis, cells, times = self._new_rows(X)
         cells.check_table_fits(n_draws)
         rng = make_rng(self.random_state if random_state is None else random_state)
-        model, draws = self._fold_in(axis, cells), np.empty((n_draws, *cells.shape))
+        model, draws = self._fold_in(axis, cells, times), np.empty((n_draws, *cells.shape))
         standardised = self._fitted.layout.with_rows(axis, cells)[1]
         with threads(self.n_jobs) as pool:
+            timeline = model._fitted.timeline
+            in_time = [None] * n_draws if timeline is None else timeline.draws(n_draws, rng, pool)
             for t, noise in enumerate(model._solution.deviations(standardised, n_draws, rng, pool)):
-                draws[t] = model._fitted.table(cells, noise)
+                draws[t] = model._fitted.table(cells, noise, in_time[t])
         return draws
 
     @property
@@ -146,5 +184,8 @@ class LowRankImputer(CompletionEstimator):
     @property
     def expected_error_(self) -> Array:
         layout, variances = self._fitted.layout, self._solution.error_variances()
+        if (timeline := self._fitted.timeline) is not None:
+            in_time = timeline.error_variances()
+            variances = np.where(np.isnan(in_time), variances, in_time)
         errors = np.sqrt(np.append(variances, variances.mean()))[layout.columns.slots]
         return np.where(layout.scaling.measured, errors * layout.scaling.scales, np.nan)[:-1]

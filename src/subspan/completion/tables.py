@@ -12,7 +12,7 @@ from subspan._base import CompletionEstimator
 from subspan._typing import Array
 from subspan.completion.imputer import LowRankImputer
 from subspan.observations import Observations
-from subspan.observations.tables import as_frame, as_table, holds_numbers, is_frame
+from subspan.observations.tables import as_frame, as_table, holds_numbers, is_frame, without_times
 
 Table = TypeVar("Table")
 
@@ -22,8 +22,9 @@ def complete(
 ) -> Table:
     """Return a table with its gaps filled, as the kind of object that it came in.
 
-    Observed cells, labels, order, and columns that hold no numbers or 64-bit ids are kept. The same
-    input gives the same answer.
+    Observed cells, labels, order, and columns that hold no numbers or 64-bit ids are kept. An index
+    of times, or a single date-time column, says that rows are times. The same input gives the same
+    answer.
 
     Parameters
     ----------
@@ -67,7 +68,7 @@ def _complete_frame(X: Any, model: CompletionEstimator) -> Any:
         raise ValueError("The frame has no numeric column to fill.")
     numbers = X.iloc[:, numeric] if is_pandas else frame[:, numeric].to_native()
     gaps = np.isnan(as_table(numbers)[0])
-    filled = model.fit_transform(Observations(numbers))
+    filled = model.fit_transform(Observations(numbers, times=without_times(X)[1]))
     changed = np.flatnonzero((gaps & ~np.isnan(filled)).any(axis=0))
     if is_pandas:
         result = X.copy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from subspan._kernels.jit import frozen, plain
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.observations.labels import Axis, Labels, as_labels
-from subspan.observations.tables import as_table
+from subspan.observations.tables import as_table, without_times
+from subspan.observations.times import Times
 
 
 class Observations:
@@ -29,6 +31,9 @@ class Observations:
     weights : array, optional
         A non-negative weight for each cell: shaped like a dense ``X``, or one number per
         observation in the order of ``values``. Only ``ALS`` takes weights.
+    times : sequence of dates, times, periods or durations, optional
+        When each row was observed, or NaT. By default these are the row labels or a frame's one
+        date-time column, if either holds times. Only ``LowRankImputer`` uses them.
 
     Attributes
     ----------
@@ -56,9 +61,11 @@ class Observations:
     row_axis: Axis
     column_axis: Axis
     is_table: bool
+    _given_times: Times | None = None
 
-    def __init__(self, X: Any, weights: Any = None) -> None:
+    def __init__(self, X: Any, weights: Any = None, *, times: Any = None) -> None:
         if isinstance(X, Observations):
+            self._given_times = X._given_times
             self._assign(X.cells, X.row_axis, X.column_axis, X.is_table)
         elif sparse.issparse(X):
             if X.ndim != 2:
@@ -69,6 +76,8 @@ class Observations:
             self._assign(Cells(rows, columns, _as_values(X.data), X.shape), *axes, is_table=False)
             self._drop_missing()
         else:
+            X, stamps = without_times(X)
+            times = stamps if times is None else times
             table, row_axis, column_axis = as_table(X)
             seen = ~np.isnan(table)
             grid: tuple[Array, ...] = np.indices(table.shape, np.int32, sparse=True)
@@ -81,6 +90,10 @@ class Observations:
                 weights = np.asarray(weights)[seen]
         if weights is not None:
             self._weigh(weights)
+        if times is not None:
+            self._given_times = Times.of(times)
+            if self._given_times is None or self._given_times.clock.size != self.shape[0]:
+                raise ValueError(f"times needs a date or time for each of {self.shape[0]} rows.")
 
     @classmethod
     def from_triplets(
@@ -177,6 +190,11 @@ class Observations:
     @property
     def row_labels(self) -> Labels | None:
         return self.row_axis.labels
+
+    @cached_property
+    def times(self) -> Times | None:
+        labels = self.row_labels
+        return self._given_times or (None if labels is None else Times.of(labels))
 
     @property
     def column_labels(self) -> Labels | None:

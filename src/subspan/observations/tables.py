@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 
 from subspan._typing import Array
 from subspan.observations.labels import Axis, Labels, as_labels
+from subspan.observations.times import Times
 
 _NUMBER_KINDS = {"empty", "integer", "floating", "mixed-integer-float", "decimal"}
 
@@ -41,6 +42,39 @@ def as_floats(column: "nw.Series[Any]") -> Array:
     if isinstance(native, pd.Series):
         return native.to_numpy(dtype=np.float64, na_value=np.nan)
     return np.asarray(column.to_numpy(), np.float64)
+
+
+def time_column(data: Any) -> int | None:
+    """The position of a frame's one column of dates or times, unless its index has the times."""
+    if not is_frame(data) or (isinstance(data, pd.DataFrame) and Times.of(data.index)):
+        return None
+    if isinstance(data, pd.DataFrame):
+        candidates = [j for j, dtype in enumerate(data.dtypes) if not _is_plain(dtype)]
+        found = [
+            j for j in candidates if data.dtypes.iloc[j].kind != "m" and Times.of(data.iloc[:, j])
+        ]
+    else:
+        found = [
+            j
+            for j, kind in enumerate(as_frame(data).schema.dtypes())
+            if kind in (nw.Date, nw.Datetime)
+        ]
+    return found[0] if len(found) == 1 else None
+
+
+def without_times(data: Any) -> tuple[Any, Any]:
+    """A frame less its ``time_column``, and that column. Anything else is returned with None."""
+    if (j := time_column(data)) is None:
+        return data, None
+    others = [k for k in range(data.shape[1]) if k != j]
+    if isinstance(data, pd.DataFrame):
+        return data.iloc[:, others], data.iloc[:, j]
+    frame = as_frame(data)
+    column, zone = frame[:, j], getattr(frame[:, j].dtype, "time_zone", None)
+    stamps = pd.DatetimeIndex(column.to_numpy())
+    return frame[:, others].to_native(), stamps.tz_localize("UTC").tz_convert(
+        zone
+    ) if zone else stamps
 
 
 def as_table(data: Any) -> tuple[Array, Axis, Axis]:

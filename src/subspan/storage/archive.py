@@ -22,7 +22,7 @@ from subspan._typing import Array
 from subspan.storage.labels import from_json, pack_labels, to_json, unpack_labels
 
 FORMAT = "subspan model"
-VERSION = 1
+VERSION = 2
 
 Record = TypeVar("Record")
 
@@ -65,10 +65,14 @@ class ModelFile:
         """The record stored under ``name``. One that has a ``check`` method must pass it."""
         return cast(Record, self._read(name, kind))
 
+    def find(self, name: str, kind: type[Record]) -> Record | None:
+        """As ``read``, or None if nothing is stored under ``name``."""
+        stored = any(f"{member}.".startswith(f"{name}.") for member in self.members)
+        return self.read(name, kind) if stored else None
+
     def _read(self, name: str, kind: Any) -> Any:
         if type(None) in get_args(kind):
-            stored = any(f"{member}.".startswith(f"{name}.") for member in self.members)
-            return self._read(name, get_args(kind)[0]) if stored else None
+            return self.find(name, get_args(kind)[0])
         if kind is pd.Index:
             return unpack_labels(self.members[f"{name}.type"], self.members[f"{name}.values"])
         if fields := _fields(kind):

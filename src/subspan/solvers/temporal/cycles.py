@@ -1,0 +1,98 @@
+"""Daily and weekly cycles, kept as far as they recur."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.fft import dct, idct
+
+from subspan._typing import Array
+from subspan.solvers.temporal.grid import resample
+
+DAY = 86_400.0
+_MOST_SLOTS = 288
+_FEWEST_DAYS = 5
+_MOST_DAYS = 800
+# Day 0 of the clock was a Thursday. The groups are all days, weekends or not, and each day.
+_GROUPS = np.array([[0] * 7, [0, 0, 1, 1, 0, 0, 0], range(7)])
+_CONTRASTS = 1, 1, 5
+_CLEAR = 2.0  # The F ratio that a harmonic needs in the typical series.
+
+
+class Cycles(NamedTuple):
+    """Each series' usual value at some ``phases``, in seconds since the start of a Thursday."""
+
+    phases: Array
+    values: Array
+
+    def at(self, clock: Array) -> Array:
+        phases = np.concatenate(
+            [self.phases[-1:] - 7 * DAY, self.phases, self.phases[:1] + 7 * DAY]
+        )
+        values = np.hstack([self.values[:, -1:], self.values, self.values[:, :1]])
+        return resample(values, phases, clock % (7 * DAY))
+
+
+class Calendar(NamedTuple):
+    """The days that have rows at most of the usual times of day, and those times."""
+
+    clock: Array
+    days: Array
+    slots: Array
+
+    @classmethod
+    def of(cls, clock: Array, step: float) -> Self:
+        clock, count = np.maximum.accumulate(clock), min(round(DAY / step), _MOST_SLOTS)
+        if not count:
+            return cls(clock, np.empty(0, np.intp), np.zeros(1))
+        days, day = np.unique(clock // DAY, return_inverse=True)
+        within = clock % DAY
+        slot = np.minimum(within * count / DAY + 0.25, count - 1).astype(np.intp)
+        present = np.zeros((days.size, count), bool)
+        present[day, slot] = True
+        usual = present.sum(axis=0) >= 0.3 * present.sum(axis=0).max()
+        coverage = present[:, usual].sum(axis=1)
+        centres = np.bincount(slot, within, count)[usual] / np.bincount(slot, None, count)[usual]
+        days = days[coverage >= 0.8 * np.median(coverage)].astype(np.intp)
+        return cls(clock, days[-_MOST_DAYS:], centres)
+
+    def cycles(self, series: Array, *, shrink: bool = True) -> Cycles:
+        """The means by time of day, by weekend or not, and by day of the week, in turn.
+
+        Each harmonic of each is shrunk by how much it varies from day to day. NaN are left out,
+        but only complete series can be shrunk.
+        """
+        if self.days.size < _FEWEST_DAYS:
+            return Cycles(np.zeros(1), _mean(series, axis=1)[:, None])
+        centres = _mean(series, axis=1)[:, None]
+        times = (self.days[:, None] * DAY + self.slots).ravel()
+        table = resample(series - centres, self.clock, times)
+        table = table.reshape(len(series), self.days.size, -1)
+        if shrink:
+            week = idct(self._shrunk(dct(table, norm="ortho")), norm="ortho")
+        else:
+            week = np.repeat(_mean(table, axis=1)[:, None], 7, axis=1)
+        phases = (np.arange(7)[:, None] * DAY + self.slots).ravel()
+        return Cycles(phases, centres + week.reshape(len(series), -1))
+
+    def _shrunk(self, harmonics: Array) -> Array:
+        week = np.zeros((len(harmonics), 7, self.slots.size), harmonics.dtype)
+        for groups, contrasts in zip(_GROUPS, _CONTRASTS, strict=True):
+            members = groups[self.days % 7] == np.arange(groups.max() + 1)[:, None]
+            counts = members.sum(axis=1)[:, None]
+            if counts.min() < 2:
+                break
+            means = (members / counts).astype(harmonics.dtype) @ harmonics
+            between, freedom = (counts * means**2).sum(axis=1), self.days.size - counts.size
+            within = np.square(harmonics - means[:, groups[self.days % 7]]).sum(axis=1)
+            ratios = between / contrasts / (within / freedom + 1e-20)
+            typical = np.exp(np.log(ratios + 0.3).mean(axis=0))
+            kept = (np.maximum(1 - _CLEAR / typical, 0) * means)[:, groups]
+            harmonics = harmonics - kept[:, self.days % 7]
+            week += kept
+        return week
+
+
+def _mean(values: Array, axis: int) -> Array:
+    """Of the numbers along an axis, or zero if there are none."""
+    counts = np.maximum((~np.isnan(values)).sum(axis=axis), 1)
+    return np.asarray(np.nansum(values, axis=axis) / counts, values.dtype)

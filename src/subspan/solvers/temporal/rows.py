@@ -1,0 +1,62 @@
+"""The solver's cells among the user's rows and times, where an empty row has its place too."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from subspan._typing import Array
+from subspan.linalg.cells import Cells
+from subspan.observations.times import Times
+from subspan.solvers.outcome import Solution
+
+_MOST_GAPS_PER_CELL = 20
+_MOST_CELLS = 60_000_000
+_MOST_SERIES = 10_000
+
+# The estimates at some rows and columns of the model that ignores time; NaN in an empty row.
+Static = Callable[[Array, Array], Array]
+
+
+class Timing(NamedTuple):
+    """The times of all the user's rows, and which of those rows the solver has."""
+
+    times: Times
+    rows: Array
+
+    def spread(self, cells: Cells) -> Cells:
+        """The solver's cells on the user's rows."""
+        rows = self.rows.astype(np.int32)[cells.rows]
+        return replace(cells, rows=rows, shape=(self.times.elapsed.size, cells.shape[1]))
+
+    def static(self, solution: Solution) -> Static:
+        slots = np.full(self.times.elapsed.size, len(solution.factors.left) - 1, np.int32)
+        slots[self.rows] = np.arange(self.rows.size)
+        is_empty = np.append(np.diff(solution.pattern.indptr) == 0, True)
+
+        def values(rows: Array, columns: Array) -> Array:
+            index = solution.factors.at(slots[rows], columns.astype(np.int32))
+            index = index if solution.link is None else solution.link(index, columns)
+            return np.where(is_empty[slots[rows]], np.nan, index)
+
+        return values
+
+
+class Series(NamedTuple):
+    """The rows that have a time, earliest first, as a series for each column with NaN gaps."""
+
+    values: Array
+    rows: Array
+    times: Times
+
+    @classmethod
+    def of(cls, cells: Cells, times: Times) -> Self | None:
+        """None if they are too large or too empty to lay out whole."""
+        rows, m = times.in_order(), cells.shape[1]
+        most = min(_MOST_CELLS, max(_MOST_GAPS_PER_CELL * len(cells), _MOST_CELLS // 60))
+        if rows.size < 2 or cells.shape[0] * m > most or m > _MOST_SERIES:
+            return None
+        table = np.full(cells.shape[::-1], np.nan)
+        cells.transposed().write_into(table)
+        return cls(table.take(rows, axis=1), rows, times.take(rows))
