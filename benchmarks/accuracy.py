@@ -40,7 +40,9 @@ def ratings(track: Track, names: list[str]) -> None:
         for model in models:
             model.set_params(random_state=0, n_jobs=track.threads).fit(data)
             errors.append(rmse(test.values, model.predict_entries(test.rows, test.columns)))
-        show(name, *(f"{error:.4f}" for error in errors), *_coverage(models[-1], train, test))
+        show(
+            name, *(f"{error:.4f}" for error in errors), *interval_coverage(models[-1], train, test)
+        )
 
 
 def tables(track: Track, names: list[str]) -> None:
@@ -55,7 +57,7 @@ def tables(track: Track, names: list[str]) -> None:
         model = subspan.LowRankImputer(random_state=0, n_jobs=track.threads).fit(train.dense())
         error = rmse(test.values, model.predict_entries(test.rows, test.columns))
         errors = (f"{value:.4g}" for value in (*peers, error))
-        show(name, *errors, f"{error / min(peers):.3f}", *_coverage(model, train, test))
+        show(name, *errors, f"{error / min(peers):.3f}", *interval_coverage(model, train, test))
 
 
 def links(track: Track, names: list[str]) -> None:
@@ -80,8 +82,10 @@ def links(track: Track, names: list[str]) -> None:
         show(name, f"{linear:.3f}", f"{ours:.4f}", f"{worst:.4f}", f"{seconds:.1f}")
 
 
-def _coverage(model, train, test) -> list[str]:
-    low, high = model.predict_interval(test.rows, test.columns, level=0.9)
+def interval_coverage(model, train, test) -> list[str]:
+    """Percentages: overall, in thirds by the row's count, and in thirds by width."""
+    rows = test.rows if model.row_labels_.dtype.kind == "i" else model.row_labels_[test.rows]
+    low, high = model.predict_interval(rows, test.columns, level=0.9)
     counts = np.bincount(train.rows, minlength=train.shape[0])[test.rows]
     groups = [[slice(None)]]
     groups += [np.array_split(np.argsort(key, kind="stable"), 3) for key in (counts, high - low)]

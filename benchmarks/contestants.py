@@ -17,10 +17,12 @@ import numpy as np
 MISSING = 3  # The exit status that says that a library is not installed.
 
 
-def subspan_model(train, test, shape, threads, *, method, table=False, **parameters):
+def subspan_model(train, test, shape, threads, *, method, table=False, hourly=False, **parameters):
     import subspan
 
     data = _dense(train, shape) if table else None
+    if hourly:
+        data = subspan.Observations(data, times=np.arange(shape[0]).astype("datetime64[h]"))
 
     def fit():
         model = getattr(subspan, method)(random_state=0, n_jobs=threads, **parameters)

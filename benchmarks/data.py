@@ -140,6 +140,10 @@ def make_tiny(name: str) -> tuple[Cells, Cells]:
     return split(from_table(make_sensor_table(60, 6, random_state=0)))
 
 
+def load_whole(folder: Path, name: str) -> Cells:
+    return _LOADERS[name](folder)
+
+
 def load(folder: Path, name: str) -> tuple[Cells, Cells]:
     """The train and test cells of a named data set."""
-    return _OWN_SPLITS[name](folder) if name in _OWN_SPLITS else split(_LOADERS[name](folder))
+    return _OWN_SPLITS[name](folder) if name in _OWN_SPLITS else split(load_whole(folder, name))

@@ -19,6 +19,7 @@ import numpy as np
 
 from benchmarks.contestants import MISSING
 from benchmarks.data import Cells, load, make_tiny
+from subspan.metrics import rmse
 
 HERE = Path(__file__).parent
 
@@ -28,6 +29,7 @@ class Result(NamedTuple):
     seconds: float
     megabytes: float
     rmse: float
+    predictions: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Track:
                 return []
             outputs = [np.fromfile(folder / f"{number}.bin") for number in range(len(settings))]
         return [
-            Result(setting, out[0], out[1] / 1e6, np.sqrt(np.mean((out[2:] - test.values) ** 2)))
+            Result(setting, out[0], out[1] / 1e6, rmse(test.values, out[2:]), out[2:])
             for setting, out in zip(settings, outputs, strict=True)
         ]
 

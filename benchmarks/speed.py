@@ -74,7 +74,7 @@ def _pair(track: Track, data: str, own: dict, peer: str, setting: dict) -> None:
 def _line(name: str, results: list[Result], ours: list[Result]) -> list[str]:
     if not results:
         return [name, "not installed", *"----"]
-    setting, seconds, megabytes, rmse = results[0]
+    setting, seconds, megabytes, rmse, _ = results[0]
     options = [f"{key}={value}" for key, value in setting.items() if key not in ("method", "table")]
     figures = (
         f"{rmse:.4f}",

@@ -107,9 +107,8 @@ class CompletionEstimator(
         with threads(self.n_jobs) as pool:
             rank = rank and min(rank, *cells.shape)
             problem = Problem(cells, layout.units(), rank, make_rng(self.random_state), pool)
-            timed = data.times and self._solve_in_time(
-                problem, Timing(data.times, layout.rows.positions)
-            )
+            timing = data.times and Timing(data.times, layout.rows.positions)
+            timed = timing and self._solve_in_time(problem, timing)
             outcome, timeline = timed or (self._solve(problem), None)
 
         self._matrix = FittedMatrix.of(layout, outcome.solution, timeline)

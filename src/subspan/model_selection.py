@@ -16,8 +16,10 @@ from subspan.completion import ALS, LowRankImputer
 from subspan.layout import Layout
 from subspan.metrics import coverage, mae, rmse
 from subspan.observations import Observations
+from subspan.outages import like_gaps
+from subspan.solvers.temporal.rows import Series
 
-__all__ = ["CellKFold", "evaluate", "split_cells"]
+__all__ = ["CellKFold", "evaluate", "split_cells", "split_gaps"]
 
 
 def split_cells(
@@ -29,12 +31,42 @@ def split_cells(
     <Observations: 8 cells of a 10 x 4 matrix>
     """
     data = Observations(X)
-    size = int(len(data) * check_share("test_size", test_size) + 1e-9)
-    if not size:
-        raise ValueError(f"{len(data)} observed cells are too few to hold out {test_size:.0%}.")
     test = np.zeros(len(data), bool)
-    test[make_rng(random_state).permutation(len(data))[:size]] = True
+    test[make_rng(random_state).permutation(len(data))[: _count(len(data), test_size)]] = True
     return data[~test], data[test]
+
+
+def split_gaps(
+    X: Any, test_size: float = 0.2, *, random_state: Any = 0
+) -> tuple[Observations, Observations]:
+    """Training and test cells of a table in time, where the test cells are like its own gaps.
+
+    Its outages are copied to other times, with their lengths, in the columns that they struck
+    together. At least 15% of the test cells are single ones, and all are if there are no gaps.
+    Rows with no time are not tested. If no row has a time, their order stands in.
+
+    >>> X = np.ones((200, 2))
+    >>> X[50:60, 0] = np.nan
+    >>> test = split_gaps(X, 0.03)[1]
+    >>> int(np.sum(np.diff(test.rows[test.columns == 0]) == 1)) >= 8
+    True
+    """
+    data = Observations(X)
+    data.cells.check_table_fits()
+    rows = np.arange(data.shape[0]) if data.times is None else data.times.in_order()
+    observed = np.zeros(data.shape[::-1], bool)
+    observed[data.columns, data.rows] = True
+    hidden, observed = np.zeros_like(observed), observed[:, rows]
+    size = _count(int(observed.sum()), test_size)
+    hidden[:, rows] = like_gaps(observed, size, make_rng(random_state))
+    test = hidden[data.columns, data.rows]
+    return data[~test], data[test]
+
+
+def _count(n_cells: int, test_size: float) -> int:
+    if not (size := int(n_cells * check_share("test_size", test_size) + 1e-9)):
+        raise ValueError(f"{n_cells} observed cells are too few to hold out {test_size:.0%}.")
+    return size
 
 
 class CellKFold:
@@ -80,6 +112,9 @@ def evaluate(
 ) -> pd.DataFrame:
     """Score estimators on held-out cells, below the mean and the offsets baselines.
 
+    If rows are times, the cells are held out by ``split_gaps``, and linear interpolation in time is
+    a third baseline.
+
     Parameters
     ----------
     X : anything that an estimator fits
@@ -100,10 +135,12 @@ def evaluate(
         intervals; the ``seconds`` that the fit took; and the number of ``cells`` scored.
     """
     check_share("level", level)
+    train = Observations(X)
+    in_time = train.times is not None and Series.of(train.cells, train.times) is not None
     if test is None:
-        train, test = split_cells(X, test_size, random_state=random_state)
-    else:
-        train, test = Observations(X), Observations(test)
+        split = split_gaps if in_time else split_cells
+        train, test = split(train, test_size, random_state=random_state)
+    test = Observations(test)
     if not len(test):
         raise ValueError("The test data has no observed cells.")
     rows, columns, truth = test.to_triplets()
@@ -123,6 +160,11 @@ def evaluate(
         }
 
     lines = {"mean": line(scaling.centres[at], 0.0)}
+    if train.times is not None and (series := Series.of(train.cells, train.times)):
+        start, table = time.perf_counter(), series.interpolated(train.shape[0])
+        estimate = np.pad(table, (0, 1), constant_values=np.nan)[train.row_axis.locate(rows), at]
+        estimate = np.where(np.isnan(estimate), scaling.centres[at], estimate)
+        lines["interpolation"] = line(estimate, time.perf_counter() - start)
     chosen = {"default": LowRankImputer()} if methods is None else methods
     for name, estimator in {"offsets": ALS(n_components=0), **chosen}.items():
         model, covered = clone(estimator), np.nan

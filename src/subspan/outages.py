@@ -26,7 +26,7 @@ def like_gaps(observed: Array, count: int, rng: np.random.Generator) -> Array:
     for _ in range(_MOST_COPIES if series.size else 0):
         order = np.argsort(rng.permutation(n)[starts], kind="stable")
         order = order[: np.searchsorted(lengths[order].cumsum(), 3 * wanted) + 1]
-        sizes, shifts = lengths[order], rng.integers(n, size=n)[starts[order]]
+        sizes, shifts = lengths[order], rng.permutation(n)[starts[order]]
         offsets = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
         cells = np.repeat(series[order] * n, sizes) + (np.repeat(shifts, sizes) + offsets) % n
         cells = cells[np.sort(np.unique(cells, return_index=True)[1])]

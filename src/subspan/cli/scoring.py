@@ -45,7 +45,7 @@ def evaluate(
     reading: options.Reading,
     running: options.Fitting,
 ) -> None:
-    """Measure the error on held-out cells, beside two simple baselines."""
+    """Measure the error on held-out cells, beside simple baselines."""
     import pandas as pd
 
     from subspan import model_selection
@@ -60,6 +60,8 @@ def evaluate(
             table.observations(), methods, test=held_out, random_state=running.seed
         )
     notes = [_what_was_read(table), f"Scored {counted(scores['cells'].max(), 'held-out cell')}."]
+    if held_out is None and "interpolation" in scores.index:
+        notes.append("Rows are times, so the cells were hidden in runs like the file's own gaps.")
     if held_out is not None:
         is_new = ~pd.Index(held_out.row_axis.ids()).isin(table.row_ids.labels)
         if unseen := int(is_new[held_out.rows].sum()):

@@ -40,6 +40,7 @@ def summarise(
         **{name: int(facts[name].sum()) for name in facts if name != "expected_error"},
         "rank": model.rank_,
         "link": model.has_link_,
+        "time": getattr(model, "has_time_", False),
         "converged": bool(model.converged_),
         "columns": [
             {"name": column.name, "role": column.role, **measured.get(column.position, {})}
@@ -101,6 +102,8 @@ def _findings(summary: dict[str, Any]) -> Iterator[str]:
         f"{summary['first_line']:,} to {summary['last_line']:,}. The rank is {summary['rank']}"
         f"{', under a monotone link' if summary['link'] else ''}."
     )
+    if summary["time"]:
+        yield "Rows are times, so a gap is also estimated from the rows before and after it."
     if "filled" in summary:
         yield f"Filled {counted(summary['filled'], 'gap')} and left {summary['left']:,}."
     if empty := summary["empty_columns"]:

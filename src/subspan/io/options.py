@@ -33,6 +33,10 @@ class Options:
         The decimal mark.
     sheet : str, optional
         The sheet of a workbook, or the array of an ``.npz`` file.
+    dates : {"dmy", "mdy"}, optional
+        Whether a date such as 01/02/2024 has the day or the month first.
+    ignore_time : bool
+        Give the rows no times, so that their order says nothing.
     """
 
     long: bool | None = None
@@ -45,6 +49,8 @@ class Options:
     separator: str | None = None
     decimal: str | None = None
     sheet: str | None = None
+    dates: str | None = None
+    ignore_time: bool = False
 
     def __post_init__(self) -> None:
         for name in "columns", "missing", "not_missing", "keep", "measure":
@@ -52,5 +58,7 @@ class Options:
                 object.__setattr__(self, name, [value])
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
+        if self.dates not in (None, "dmy", "mdy"):
+            raise ValueError(f"The order of dates is 'dmy' or 'mdy', not {self.dates!r}.")
         if self.header_rows is not None and self.header_rows < 0:
             raise ValueError(f"The number of header rows cannot be {self.header_rows}.")

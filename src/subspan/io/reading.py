@@ -125,7 +125,8 @@ class _Reader:
             for j, name in enumerate(self.names)
         ]
         row_ids, column_ids = self.ids(positions[:2])
-        return Table(self.grid, self.structure, columns, numbers.values, row_ids, column_ids, True)
+        parts = self.grid, self.structure, columns, numbers.values, row_ids, column_ids
+        return Table(*parts, is_long=True, options=self.options)
 
     def list_columns(self, count: int) -> list[int]:
         """The positions of the row id, the column id and, if ``count`` is 3, the value."""
@@ -182,8 +183,8 @@ class _Reader:
         labels = pd.Index(names) if self.structure.has_header else pd.RangeIndex(len(names))
         column_ids = Ids(labels, np.arange(len(names), dtype=np.int32)[None, :])
         key, row_ids = self._row_key(columns)
-        values = numbers.values
-        return Table(self.grid, self.structure, columns, values, row_ids, column_ids, False, key)
+        parts = self.grid, self.structure, columns, numbers.values, row_ids, column_ids
+        return Table(*parts, is_long=False, row_key=key, options=self.options)
 
     def _roles(self, numbers: Numbers) -> list[Role]:
         cells, names = self.grid.take(self.lines), self.structure.names

@@ -47,7 +47,7 @@ class Role(StrEnum):
 
 def find_role(name: str, cells: pl.Series, values: Array, is_text: Array) -> Role:
     """The role of a table's column, from its name, its cells, and those read as numbers."""
-    numbers, words = values[~np.isnan(values)], _words(name)
+    numbers = values[~np.isnan(values)]
     if is_text.any():
         texts = as_text(cells.filter(is_text))
         sample = texts.head(1000)
@@ -65,7 +65,7 @@ def find_role(name: str, cells: pl.Series, values: Array, is_text: Array) -> Rol
         return Role.MEASUREMENT if name else Role.BLANK
 
     complete, whole = numbers.size == values.size, is_whole(numbers)
-    if complete and words and (set(words) <= _TIME_WORDS or words[-1] in ("timestamp", "date")):
+    if complete and time_word(name):
         return Role.TIME
     if whole and (_names_a_key(name) or (complete and names_an_id(name))):
         return Role.ID
@@ -194,6 +194,14 @@ def names_an_id(name: str) -> bool:
     words = _words(name)
     is_thing = bool(words) and words[0] in _ROW_WORDS | _COLUMN_WORDS | _THING_WORDS
     return _names_a_key(name) or (is_thing and _is_plain(name))
+
+
+def time_word(name: str) -> str:
+    """The unit or kind of time that a column's name gives its numbers; empty if it gives none."""
+    words = _words(name)
+    if not words or not (set(words) <= _TIME_WORDS or words[-1] in ("timestamp", "date")):
+        return ""
+    return "timestamp" if words[-1] == "datetime" else words[-1]
 
 
 def is_whole(numbers: Array) -> bool:

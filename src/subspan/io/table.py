@@ -1,7 +1,7 @@
 """A file that has been understood."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from subspan._typing import Array
-from subspan.io.grid import Grid
+from subspan.io.grid import Grid, as_text
 from subspan.io.ids import Ids
+from subspan.io.options import Options
 from subspan.io.roles import Role
 from subspan.io.structure import Structure
+from subspan.io.times import read_times
 from subspan.io.workbooks import SheetGrid
 from subspan.observations import Observations
 from subspan.observations.labels import Labels, as_labels
+from subspan.observations.times import Times
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Table:
     column_ids: Ids
     is_long: bool
     row_key: Column | None = None
+    options: Options = field(default_factory=Options)
 
     @cached_property
     def measured(self) -> list[Column]:
@@ -91,16 +95,36 @@ class Table:
     def _labels(self, cells: Any = ...) -> list[Labels]:
         return [ids.at(self.values.shape, cells) for ids in (self.row_ids, self.column_ids)]
 
+    @cached_property
+    def times(self) -> Times | None:
+        """When each of the ``row_ids.labels`` was observed, if the file says."""
+        columns = [each for each in self.columns if each.role in (Role.TIME, Role.ROW)]
+        if self.options.ignore_time or not columns:
+            return None
+        lines = np.empty(len(self.row_ids.labels), np.intp)
+        lines[self.row_ids.codes[:, 0]] = self.structure.lines
+        cells = self.grid.cells[:, [each.position for each in columns]][lines]
+        texts = {each.name: as_text(part) for each, part in zip(columns, cells, strict=True)}
+        return read_times(texts, self.options.dates)
+
     def observations(self, *, as_list: bool = False) -> Observations:
-        """The observed cells, in the order of the file.
+        """The observed cells, in the order of the file, with the ``times`` of their rows.
 
         With ``as_list``, a table gives them as triplets, which ``fold_in`` takes with the columns
         in any order and with some of them absent.
         """
         if self.is_long or as_list:
-            rows, columns = self._labels()
-            return Observations.from_triplets(rows, columns, self.values.ravel())
-        return Observations(self.to_frame())
+            data = self._triplets()
+        else:
+            data = Observations(self.to_frame())
+        if self.times is None:
+            return data
+        rows = self.row_ids.labels.get_indexer(pd.Index(data.row_axis.ids()))
+        return Observations(data, times=self.times.take(rows))
+
+    def _triplets(self) -> Observations:
+        rows, columns = self._labels()
+        return Observations.from_triplets(rows, columns, self.values.ravel())
 
     def to_frame(self) -> pd.DataFrame:
         """The measurements of a wide table, under their labels."""
@@ -154,7 +178,7 @@ class Table:
             own = replace(own, values=np.where(is_new, self.values, np.nan))
             if np.isnan(own.values).all():
                 raise ValueError("The test table has no value where the training table has a gap.")
-        return own.observations(as_list=True)
+        return own._triplets()
 
     def _lines_in(self, train: "Table") -> Array:
         """The line of ``train`` at the same place as each line here. Empty lines count."""

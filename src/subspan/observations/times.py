@@ -7,7 +7,8 @@ import pandas as pd
 
 from subspan._typing import Array
 
-_HOUR = 3600.0
+HOUR, DAY = 3600.0, 86_400.0
+FEWEST_TIMES = 12  # With fewer, there are no dynamics to learn.
 _EPOCH = pd.Timestamp(0).as_unit("s")
 _SECOND = pd.Timedelta(1, "s").as_unit("s")
 
@@ -24,6 +25,8 @@ class Times(NamedTuple):
     @classmethod
     def of(cls, labels: Any) -> Self | None:
         """From dates, times, periods or durations. None if the labels are anything else."""
+        if isinstance(labels, cls):
+            return labels
         index = pd.Index(labels)
         if isinstance(index, pd.PeriodIndex):
             index = index.to_timestamp()
@@ -34,10 +37,17 @@ class Times(NamedTuple):
             if present.inferred_type not in ("date", "datetime"):
                 return None
             index = pd.to_datetime(index, utc=getattr(present[0], "tzinfo", None) is not None)
-        if not isinstance(index, pd.DatetimeIndex):
-            return None
+        return cls.of_dates(index) if isinstance(index, pd.DatetimeIndex) else None
+
+    @classmethod
+    def of_dates(cls, index: pd.DatetimeIndex) -> Self:
         clock = _seconds(index.tz_localize(None))
-        return cls(_seconds(index.tz_convert(None)) if index.tz else _unfolded(clock), clock)
+        return cls(_seconds(index.tz_convert(None)), clock) if index.tz else cls.on_clock(clock)
+
+    @classmethod
+    def on_clock(cls, clock: Array) -> Self:
+        """From times with no zone."""
+        return cls(_unfolded(clock), clock)
 
     @classmethod
     def unknown(cls, n_rows: int) -> Self:
@@ -60,10 +70,12 @@ def _unfolded(clock: Array) -> Array:
     steps = np.diff(clock)
     forward = np.nansum(np.sign(steps)) >= 0
     back = np.flatnonzero(steps < 0 if forward else steps > 0)
-    ends = np.sort([clock[back], clock[back + 1]], axis=0) // _HOUR
-    if not back.size or (ends[0] != ends[1]).any() or (np.diff(ends[0]) ** 2 < 7000**2).any():
-        return clock
-    if (np.abs(steps[back]) < _HOUR / 2).any():
+    hours = clock[back] // HOUR
+    # It happens once a year, within one hour of the night, in rows that are otherwise in order.
+    is_fold = (
+        (hours == clock[back + 1] // HOUR) & (hours % 24 < 4) & (np.abs(steps[back]) >= HOUR / 2)
+    )
+    if not back.size or not is_fold.all() or (np.abs(np.diff(hours)) < 7000).any():
         return clock
     folds = np.searchsorted(back, np.arange(clock.size))
-    return np.asarray(clock + _HOUR * (folds if forward else back.size - folds))
+    return np.asarray(clock + HOUR * (folds if forward else back.size - folds))

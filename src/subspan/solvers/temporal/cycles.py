@@ -6,9 +6,9 @@ import numpy as np
 from scipy.fft import dct, idct
 
 from subspan._typing import Array
+from subspan.observations.times import DAY
 from subspan.solvers.temporal.grid import resample
 
-DAY = 86_400.0
 _MOST_SLOTS = 288
 _FEWEST_DAYS = 5
 _MOST_DAYS = 800

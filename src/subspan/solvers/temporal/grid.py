@@ -55,9 +55,10 @@ def resample(series: Array, known: Array, wanted: Array) -> Array:
     return np.asarray((1 - share) * series[:, below] + share * series[:, above])
 
 
-def bridge(series: Array) -> Array:
-    """Series with their NaN filled by straight lines, or by zero if there is nothing else."""
-    filled, times = np.zeros_like(series), np.arange(series.shape[1])
+def bridge(series: Array, times: Array | None = None, blank: float = 0) -> Array:
+    """Series with their NaN filled by straight lines, or by ``blank`` if there is nothing else."""
+    filled = np.full_like(series, blank)
+    times = np.arange(series.shape[1]) if times is None else times
     for line, values, known in zip(filled, series, ~np.isnan(series), strict=True):
         if known.any():
             line[:] = np.interp(times, times[known], values[known])

@@ -10,6 +10,7 @@ from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.observations.times import Times
 from subspan.solvers.outcome import Solution
+from subspan.solvers.temporal.grid import bridge
 
 _MOST_GAPS_PER_CELL = 20
 _MOST_CELLS = 60_000_000
@@ -52,7 +53,7 @@ class Series(NamedTuple):
 
     @classmethod
     def of(cls, cells: Cells, times: Times) -> Self | None:
-        """None if they are too large or too empty to lay out whole."""
+        """None if there are not two of them, or they are too many or too empty to lay out."""
         rows, m = times.in_order(), cells.shape[1]
         most = min(_MOST_CELLS, max(_MOST_GAPS_PER_CELL * len(cells), _MOST_CELLS // 60))
         if rows.size < 2 or cells.shape[0] * m > most or m > _MOST_SERIES:
@@ -60,3 +61,9 @@ class Series(NamedTuple):
         table = np.full(cells.shape[::-1], np.nan)
         cells.transposed().write_into(table)
         return cls(table.take(rows, axis=1), rows, times.take(rows))
+
+    def interpolated(self, n_rows: int) -> Array:
+        """The table by straight lines in time; NaN in a row with no time, or an empty column."""
+        table = np.full((n_rows, len(self.values)), np.nan)
+        table[self.rows] = bridge(self.values, self.times.elapsed, np.nan).T
+        return table

@@ -10,12 +10,16 @@
 
 import copy
 from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import count_cells
+from subspan.linalg.threads import Threads
+from subspan.observations.times import FEWEST_TIMES
 from subspan.outages import like_gaps
 from subspan.progress import report
 from subspan.solvers.bayes.trials import Calibration, advantage
@@ -26,7 +30,7 @@ from subspan.solvers.temporal.evidence import Evidence, Habits
 from subspan.solvers.temporal.grid import LEAD, Grid, choose_step
 from subspan.solvers.temporal.power import Power
 from subspan.solvers.temporal.process import Learner
-from subspan.solvers.temporal.rows import Series, Timing
+from subspan.solvers.temporal.rows import Series, Static, Timing
 from subspan.solvers.temporal.solution import (
     Estimates,
     Timeline,
@@ -35,16 +39,16 @@ from subspan.solvers.temporal.solution import (
     pulls,
 )
 
-_FEWEST_TIMES = 12
 _FEWEST_CELLS = 20
 _HELD_OUT = 0.1
 _ENOUGH_HELD_OUT = 60_000
 _MOST_TURNS = 3
+_SETTLING_WORK = 1_500_000  # Cells times iterations. Small tables can afford more of them.
 _SKETCH_CELLS = 40_000
 _SKETCH_ROWS = 1000
 _MOST_FACTORS = 8
 _SERIES_PER_FACTOR = 16
-_WORTH_IT = 0.98  # Time must leave no more than this share of the squared error.
+_WORTH_IT = 0.97  # Time must leave no more than this share of the error, squared or absolute.
 
 
 def fit_in_time(
@@ -54,61 +58,73 @@ def fit_in_time(
 
     The problem's random numbers are left as they were, for a fit without time.
     """
-    threads, rng = problem.threads, copy.deepcopy(problem.rng)
-    cells = timing.spread(problem.cells)
+    cells, threads = timing.spread(problem.cells), problem.threads
     series = Series.of(cells, timing.times)
     if series is None or not _remembers(series):
         return None
 
-    observed = ~np.isnan(series.values)
+    rng = copy.deepcopy(problem.rng)
+    observed, other = ~np.isnan(series.values), np.random.default_rng(rng.integers(2**63))
     size = min(max(int(_HELD_OUT * observed.sum()), _FEWEST_CELLS // 4), _ENOUGH_HELD_OUT)
     turns = [
         like_gaps(observed, size, rng) for _ in range(min(_MOST_TURNS, _ENOUGH_HELD_OUT // size))
     ]
-    hidden = np.zeros(cells.shape[::-1], bool)
-    hidden[:, series.rows] = turns[0]
-    shown = problem.cells[~hidden[cells.columns, cells.rows]]
-    quick = sketch(problem._replace(cells=_some_rows(shown, rng), rng=rng))
-    rivals = timing.static(quick.solution.fold_in(shown, threads))
 
-    power, step = Power.fit(series.values, learn_link), choose_step(series.times.elapsed)
-    z = power.inverse(series.values, np.arange(len(observed))[:, None])
+    @cache
+    def without_time() -> tuple[Outcome, Static]:
+        """The sketch on all the rows, and its estimates without the first turn's cells."""
+        hidden = np.zeros(cells.shape[::-1], bool)
+        hidden[:, series.rows] = turns[0]
+        shown = problem.cells[~hidden[cells.columns, cells.rows]]
+        quick = sketch(problem._replace(cells=_some_rows(shown, other), rng=other))
+        before, after = (quick.solution.fold_in(part, threads) for part in (shown, problem.cells))
+        return quick._replace(solution=after), timing.static(before)
+
     # Neighbours serve as well as factors, unless many noisy series share a few of those.
-    is_wide = len(z) >= _SERIES_PER_FACTOR * max(quick.rank, 4)
-    learner = Learner(
-        np.where(turns[0], np.nan, z), Grid.of(series.times.elapsed, step),
-        Calendar.of(series.times.clock, step), step, min(quick.rank, _MOST_FACTORS) * is_wide,
-        rng, threads,
-    )  # fmt: skip
-    learner.settle(int(np.clip(1.5e6 // z.size, 4, 10)))
+    most = len(observed) // _SERIES_PER_FACTOR
+    rank = without_time()[0].rank if most >= 4 else 0
+    n_factors = min(rank, _MOST_FACTORS) if rank <= most else 0
+    power = Power.fit(series.values, learn_link)
+    learn = partial(_learn, series, turns, power, n_factors, rng, threads)
+    results: list[Any] = threads.run([learn, without_time])
+    (learner, habits, held), (outcome, rivals) = results
+
+    process, truth = learner.process(), series.values[held.series, held.places]
+    rival = rivals(series.rows[held.places[:size]], held.series[:size])
+    if (verdict := _judge(held, truth, rival, power, process.scales)) is None:
+        return None
+    report("filling the gaps", 0)
+    model, static = TimeModel(power, process, habits, *verdict), timing.static(outcome.solution)
+    return outcome, Timeline.of(model, cells, timing.times, series, static, threads, learner.draw)
+
+
+def _learn(
+    series: Series, turns: list[Array], power: Power, n_factors: int, rng: np.random.Generator,
+    threads: Threads,
+) -> tuple[Learner, Habits, Estimates]:  # fmt: skip
+    """Learn the dynamics, and on the way estimate the cells that each turn holds out."""
+    times, step = series.times, choose_step(series.times.elapsed)
+    z = power.inverse(series.values, np.arange(len(series.values))[:, None])
+    places = Grid.of(times.elapsed, step), Calendar.of(times.clock, step), step
+    learner = Learner(np.where(turns[0], np.nan, z), *places, n_factors, rng, threads)
+    learner.settle(int(np.clip(_SETTLING_WORK // z.size, 4, 10)))
     habits, found = Habits.fit(learner.series[:, LEAD:]), list[Estimates]()
     for turn, wanted in enumerate(turns):
         report("checking on held-out gaps", turn, len(turns))
+        shown = np.where(wanted, np.nan, z)
         if turn:
-            learner.see(np.where(wanted, np.nan, z))
-        arguments = series.times, power, learner.process(), habits, threads, learner.draw
-        found += estimate(np.where(wanted, np.nan, z), wanted, *arguments)
-
-    held = _joined(found)
-    rival = rivals(series.rows[held.places[:size]], held.series[:size])
-    verdict = _judge(held, z[held.series, held.places], rival, power, learner.process().scales)
-    if verdict is None:
-        return None
-
-    report("filling the gaps", 0)
+            learner.see(shown)
+        parts = power, learner.process(), habits
+        found += estimate(shown, wanted, times, *parts, threads, learner.draw)
     learner.see(z)
     learner.iterate()
-    model = TimeModel(power, learner.process(), habits, *verdict)
-    solution = quick.solution.fold_in(problem.cells, threads)
-    static = timing.static(solution)
-    timeline = Timeline.of(model, cells, timing.times, series, static, threads, learner.draw)
-    return quick._replace(solution=solution), timeline
+    return learner, habits, _joined(found)
 
 
 def _remembers(series: Series) -> bool:
     """Whether there is enough to learn from, and successive readings are clearly correlated."""
     known = ~np.isnan(series.values)
-    if np.unique(series.times.elapsed).size < _FEWEST_TIMES or known.sum() < _FEWEST_CELLS:
+    if np.unique(series.times.elapsed).size < FEWEST_TIMES or known.sum() < _FEWEST_CELLS:
         return False
     scores = []
     for values, seen in zip(series.values, known, strict=True):
@@ -140,10 +156,11 @@ def _joined(parts: list[Estimates]) -> Estimates:
 
 
 def _judge(
-    held: Estimates, truth: Array, rival: Array, power: Power, scales: Array
+    held: Estimates, values: Array, rival: Array, power: Power, scales: Array
 ) -> tuple[Blend, Array, Calibration] | None:
     """Learn from the held-out cells, the first of which have a ``rival`` estimate without time."""
     scales, first = scales[held.series], slice(rival.size)
+    truth = power.inverse(values, held.series)
     blend, corrections = Blend.fit(held.evidence, (truth - held.centres) / scales, held.places)
     centres, sizes = held.centres + scales * corrections, scales * blend.spread(held.evidence.signs)
     scores = (truth - centres) / sizes
@@ -156,12 +173,8 @@ def _judge(
     else:
         shares = np.zeros(2)
 
-    series, values = held.series[first], power(truth[first], held.series[first])
-    ours = values - power(truth[first] - (scores[first] * sizes[first]), series)
-    theirs = values - np.nan_to_num(rival)
-    if (
-        ours @ ours > _WORTH_IT * (theirs @ theirs)
-        and np.abs(ours).sum() > np.abs(theirs).sum() * _WORTH_IT
-    ):
+    ours = values[first] - power(truth[first] - scores[first] * sizes[first], held.series[first])
+    theirs = values[first] - np.nan_to_num(rival)
+    if all(np.linalg.norm(ours, p) > _WORTH_IT * np.linalg.norm(theirs, p) for p in (1, 2)):
         return None
     return blend, shares, Calibration.fit(scores)
