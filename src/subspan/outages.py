@@ -18,9 +18,7 @@ def like_gaps(observed: Array, count: int, rng: np.random.Generator) -> Array:
     """
     m, n = observed.shape
     hidden, totals = np.zeros((m, n), bool), observed.sum(axis=1)
-    edges = np.diff(~observed & (totals > 0)[:, None], prepend=False, append=False, axis=1)
-    lines, places = np.nonzero(edges)
-    series, starts, stops = lines[::2], places[::2], places[1::2]
+    series, starts, stops = _outages(observed)
     lengths = np.minimum(stops - starts, max(int(_LONGEST * n), 1))
     wanted = int((1 - _SINGLE_CELLS) * count)
     for _ in range(_MOST_COPIES if series.size else 0):
@@ -38,3 +36,17 @@ def like_gaps(observed: Array, count: int, rng: np.random.Generator) -> Array:
     rest = np.flatnonzero(observed & ~hidden)
     hidden.ravel()[rng.choice(rest, count - hidden.sum(), replace=False, shuffle=False)] = True
     return hidden
+
+
+def _outages(observed: Array) -> Array:
+    """The series, start and stop of each. Those in which no series reports are listed apart."""
+    (live,), heard = np.nonzero(observed.any(axis=1)), observed.any(axis=0)
+    (times,), (_, starts, stops) = np.nonzero(heard), _runs(~heard[None])
+    common = np.repeat(live, starts.size), np.tile(starts, live.size), np.tile(stops, live.size)
+    series, starts, stops = _runs(~observed[live][:, heard])
+    return np.hstack([common, (live[series], times[starts], times[starts] + stops - starts)])
+
+
+def _runs(mask: Array) -> tuple[Array, Array, Array]:
+    lines, places = np.nonzero(np.diff(mask, prepend=False, append=False, axis=1))
+    return lines[::2], places[::2], places[1::2]

@@ -6,7 +6,7 @@ from subspan._kernels.jit import kernel
 from subspan._typing import Array
 
 LAGS = 3  # A filter reads the values at t, t - 1 and t - 2, and two running means of older ones.
-RATES = 0.4, 0.05
+RATES = 0.5, 0.08
 TAPS = LAGS + len(RATES)
 
 _BLOCK = 1024

@@ -113,10 +113,7 @@ class Table:
         With ``as_list``, a table gives them as triplets, which ``fold_in`` takes with the columns
         in any order and with some of them absent.
         """
-        if self.is_long or as_list:
-            data = self._triplets()
-        else:
-            data = Observations(self.to_frame())
+        data = self._triplets() if self.is_long or as_list else Observations(self.to_frame())
         if self.times is None:
             return data
         rows = self.row_ids.labels.get_indexer(pd.Index(data.row_axis.ids()))

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.fft import dct, idct
+from scipy.ndimage import uniform_filter1d
 
 from subspan._typing import Array
 from subspan.observations.times import DAY
@@ -15,6 +16,7 @@ _MOST_DAYS = 800
 # Day 0 of the clock was a Thursday. The groups are all days, weekends or not, and each day.
 _GROUPS = np.array([[0] * 7, [0, 0, 1, 1, 0, 0, 0], range(7)])
 _CONTRASTS = 1, 1, 5
+_HARMLESS = 0.002
 _CLEAR = 2.0  # The F ratio that a harmonic needs in the typical series.
 
 
@@ -67,28 +69,38 @@ class Calendar(NamedTuple):
         times = (self.days[:, None] * DAY + self.slots).ravel()
         table = resample(series - centres, self.clock, times)
         table = table.reshape(len(series), self.days.size, -1)
+        # A trend would pass for a cycle that climbs all day and drops at midnight.
+        slopes = uniform_filter1d(np.gradient(_mean(table, axis=2), self.days, axis=1), 7)
+        table -= slopes[..., None] * (self.slots - self.slots.mean()) / DAY
+        table = table.astype(np.float32)
         if shrink:
-            week = idct(self._shrunk(dct(table, norm="ortho")), norm="ortho")
+            week = self._shrunk(table)
         else:
             week = np.repeat(_mean(table, axis=1)[:, None], 7, axis=1)
         phases = (np.arange(7)[:, None] * DAY + self.slots).ravel()
         return Cycles(phases, centres + week.reshape(len(series), -1))
 
-    def _shrunk(self, harmonics: Array) -> Array:
-        week = np.zeros((len(harmonics), 7, self.slots.size), harmonics.dtype)
+    def _shrunk(self, table: Array) -> Array:
+        harmonics, weekdays = dct(table, norm="ortho"), self.days % 7
+        week = np.zeros((len(table), 7, self.slots.size))
+        changes = np.diff(table.reshape(len(table), -1))
         for groups, contrasts in zip(_GROUPS, _CONTRASTS, strict=True):
-            members = groups[self.days % 7] == np.arange(groups.max() + 1)[:, None]
+            members = groups[weekdays] == np.arange(groups.max() + 1)[:, None]
             counts = members.sum(axis=1)[:, None]
             if counts.min() < 2:
                 break
             means = (members / counts).astype(harmonics.dtype) @ harmonics
             between, freedom = (counts * means**2).sum(axis=1), self.days.size - counts.size
-            within = np.square(harmonics - means[:, groups[self.days % 7]]).sum(axis=1)
+            within = np.square(harmonics - means[:, groups[weekdays]]).sum(axis=1)
             ratios = between / contrasts / (within / freedom + 1e-20)
             typical = np.exp(np.log(ratios + 0.3).mean(axis=0))
             kept = (np.maximum(1 - _CLEAR / typical, 0) * means)[:, groups]
-            harmonics = harmonics - kept[:, self.days % 7]
-            week += kept
+            shape = idct(kept, norm="ortho")
+            # What is only chance in a smooth series would leave a jump at every midnight.
+            left = changes - np.diff(shape[:, weekdays].reshape(len(table), -1))
+            before, after = (np.log(np.vecdot(c, c) + 1e-20).mean() for c in (changes, left))
+            if after < before + _HARMLESS:
+                harmonics, week, changes = harmonics - kept[:, weekdays], week + shape, left
         return week
 
 

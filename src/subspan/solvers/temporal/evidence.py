@@ -57,6 +57,11 @@ class Habits:
             friends, slopes.astype(np.float32), np.maximum.accumulate(variograms, axis=2) + 1e-6
         )
 
+    @property
+    def reach(self) -> Array:
+        """More than any series is likely to be missed by, on average."""
+        return np.asarray(4 * np.sqrt(self.variograms[_WHOLE, :, -1]))
+
     def survey(self, smoothed: Smoothed) -> "Surroundings":
         x, gaps = smoothed.series, smoothed.gaps
         nodes, known = np.arange(x.shape[1], dtype=np.int32), (~gaps).astype(np.float32)

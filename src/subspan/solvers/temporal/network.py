@@ -6,8 +6,8 @@ import numpy as np
 
 from subspan._typing import Array
 
-NEIGHBOURS = 12
-PRESENT = 7  # Of the neighbours, those that may also give their present values.
+_NEIGHBOURS = 16
+_CELLS_PER_NEIGHBOUR = 15
 _CANDIDATES = 32
 _MOST_TIMES = 3000
 _BLOCK = 256
@@ -37,13 +37,15 @@ def connect(x: Array, observed: Array, n_factors: int) -> Network:
     centrality[:n_factors] = np.inf
     place = np.argsort(np.argsort(-centrality, kind="stable"))
 
-    count = min(NEIGHBOURS, m - n_factors - 1)
+    count = np.clip(np.median(observed) // _CELLS_PER_NEIGHBOUR, 4, _NEIGHBOURS)
+    count = min(int(count) // (2 if n_factors else 1), m - n_factors - 1)
+    leaders = count if count == m - 1 else count // 2 + 1  # Those chosen among earlier series.
     neighbours = np.empty((m, count), np.int32)
     for block in blocks:
         likeness = _likeness(views, block)
         likeness[:, :n_factors] = -np.inf
         is_earlier = place < place[block, None]
-        first = _select(views, block, np.where(is_earlier, likeness, -np.inf), min(PRESENT, count))
+        first = _select(views, block, np.where(is_earlier, likeness, -np.inf), leaders)
         np.put_along_axis(likeness, first, -np.inf, axis=1)
         later = _select(views, block, np.where(is_earlier, -np.inf, likeness), count)
         spare = np.argsort(-likeness, axis=1, kind="stable")[:, :count]

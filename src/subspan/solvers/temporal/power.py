@@ -7,6 +7,7 @@ import numpy as np
 from subspan._typing import Array
 
 _LEAST_POWER = 0.4
+_MOST_LIFT = 0.2  # Of the mean over the median, which rests on a tail that is only assumed.
 _MARGIN = 0.02  # Between the floor and the least value, in standard deviations.
 
 
@@ -46,7 +47,7 @@ class Power(NamedTuple):
     def mean(self, z: Array, deviations: Array, series: Array) -> Array:
         """The mean value under Gaussian noise in ``z``, by three-point quadrature."""
         low, middle, high = (self(z + k * np.sqrt(3) * deviations, series) for k in (-1, 0, 1))
-        return np.asarray((low + 4 * middle + high) / 6)
+        return np.asarray(middle + np.minimum((low - 2 * middle + high) / 6, _MOST_LIFT))
 
 
 def _signed_power(base: Array, exponents: Array) -> Array:

@@ -11,7 +11,7 @@
 import copy
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,16 +39,24 @@ from subspan.solvers.temporal.solution import (
     pulls,
 )
 
-_FEWEST_CELLS = 20
+_FEWEST_HELD_OUT = 4
+_ENOUGH_TO_JUDGE = 50
 _HELD_OUT = 0.1
 _ENOUGH_HELD_OUT = 60_000
 _MOST_TURNS = 3
-_SETTLING_WORK = 1_500_000  # Cells times iterations. Small tables can afford more of them.
+_SETTLING_WORK = 2_000_000  # Cells times iterations. Small tables can afford more of them.
 _SKETCH_CELLS = 40_000
 _SKETCH_ROWS = 1000
 _MOST_FACTORS = 8
 _SERIES_PER_FACTOR = 16
-_WORTH_IT = 0.97  # Time must leave no more than this share of the error, squared or absolute.
+_WORTH_IT = 0.97  # Time must leave no more than this share of the error, or win beyond doubt.
+
+
+class _Verdict(NamedTuple):
+    blend: Blend
+    shares: Array
+    calibration: Calibration
+    paid: bool
 
 
 def fit_in_time(
@@ -65,7 +73,7 @@ def fit_in_time(
 
     rng = copy.deepcopy(problem.rng)
     observed, other = ~np.isnan(series.values), np.random.default_rng(rng.integers(2**63))
-    size = min(max(int(_HELD_OUT * observed.sum()), _FEWEST_CELLS // 4), _ENOUGH_HELD_OUT)
+    size = min(max(int(_HELD_OUT * observed.sum()), _FEWEST_HELD_OUT), _ENOUGH_HELD_OUT)
     turns = [
         like_gaps(observed, size, rng) for _ in range(min(_MOST_TURNS, _ENOUGH_HELD_OUT // size))
     ]
@@ -91,10 +99,12 @@ def fit_in_time(
 
     process, truth = learner.process(), series.values[held.series, held.places]
     rival = rivals(series.rows[held.places[:size]], held.series[:size])
-    if (verdict := _judge(held, truth, rival, power, process.scales)) is None:
+    verdict = _judge(held, truth, rival, power, process.scales)
+    # Without time, an empty row gets the mean, which a series with a memory always beats.
+    if not verdict.paid and size >= _ENOUGH_TO_JUDGE and observed.any(axis=0).all():
         return None
     report("filling the gaps", 0)
-    model, static = TimeModel(power, process, habits, *verdict), timing.static(outcome.solution)
+    model, static = TimeModel(power, process, habits, *verdict[:3]), timing.static(outcome.solution)
     return outcome, Timeline.of(model, cells, timing.times, series, static, threads, learner.draw)
 
 
@@ -124,14 +134,14 @@ def _learn(
 def _remembers(series: Series) -> bool:
     """Whether there is enough to learn from, and successive readings are clearly correlated."""
     known = ~np.isnan(series.values)
-    if np.unique(series.times.elapsed).size < FEWEST_TIMES or known.sum() < _FEWEST_CELLS:
+    if min(np.unique(series.times.elapsed).size, 1.5 * known.sum()) < FEWEST_TIMES:
         return False
     scores = []
     for values, seen in zip(series.values, known, strict=True):
         if seen.sum() > 2 and (readings := values[seen] - values[seen].mean()).any():
             correlation = readings[1:] @ readings[:-1] / (readings @ readings)
             scores.append(readings.size * correlation**2)
-    return bool(sum(scores) > len(scores) + 4 * np.sqrt(2 * len(scores)))
+    return bool(sum(scores) > len(scores) + 3 * np.sqrt(2 * len(scores)))
 
 
 def _some_rows(cells: Cells, rng: np.random.Generator) -> Cells:
@@ -157,7 +167,7 @@ def _joined(parts: list[Estimates]) -> Estimates:
 
 def _judge(
     held: Estimates, values: Array, rival: Array, power: Power, scales: Array
-) -> tuple[Blend, Array, Calibration] | None:
+) -> _Verdict:
     """Learn from the held-out cells, the first of which have a ``rival`` estimate without time."""
     scales, first = scales[held.series], slice(rival.size)
     truth = power.inverse(values, held.series)
@@ -168,13 +178,13 @@ def _judge(
     everywhere = np.append(rival, np.full(truth.size - rival.size, np.nan))
     ways = (pulls(held._replace(centres=centres), everywhere, power) / sizes)[:, first]
     shares = np.linalg.solve(ways @ ways.T + np.eye(2), ways @ scores[first]).clip(0, 1)
-    if advantage(blended := scores[first] - shares @ ways, scores[first]) > 2:
+    blended = scores[first] - shares @ ways
+    if advantage(blended, scores[first]) > 2 or 2 * blended.std() < scores[first].std():
         scores = blended
     else:
         shares = np.zeros(2)
 
     ours = values[first] - power(truth[first] - scores[first] * sizes[first], held.series[first])
     theirs = values[first] - np.nan_to_num(rival)
-    if all(np.linalg.norm(ours, p) > _WORTH_IT * np.linalg.norm(theirs, p) for p in (1, 2)):
-        return None
-    return blend, shares, Calibration.fit(scores)
+    is_large = any(np.linalg.norm(ours, p) < _WORTH_IT * np.linalg.norm(theirs, p) for p in (1, 2))
+    return _Verdict(blend, shares, Calibration.fit(scores), is_large or advantage(ours, theirs) > 3)

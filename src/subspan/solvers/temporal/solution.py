@@ -104,6 +104,7 @@ class Timeline:
         ):
             rows, scales = series.rows[found.places], process.scales[found.series]
             corrections, sizes = model.blend(found.evidence)
+            sizes = np.minimum(sizes, model.habits.reach[found.series])
             found = found._replace(centres=found.centres + scales * corrections)
             centres = found.centres
             if model.shares.any():
