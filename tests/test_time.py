@@ -102,7 +102,9 @@ def test_order_units_and_threads_do_not_matter(model, frame, truth):
 def test_times_may_be_a_column_an_argument_or_the_ids_of_a_list(model, frame):
     filled = model.transform(frame)
     assert_array_equal(subspan.complete(frame.reset_index()).iloc[:, 1:], filled)
-    polars = pl.DataFrame({"when": frame.index.to_numpy(), **{c: frame[c].to_numpy() for c in frame}})
+    polars = pl.DataFrame(
+        {"when": frame.index.to_numpy(), **{c: frame[c].to_numpy() for c in frame}}
+    )
     for data in polars, Observations(frame.to_numpy(), times=frame.index), frame.to_period():
         assert_allclose(model.transform(data), filled)
     long = frame.stack()

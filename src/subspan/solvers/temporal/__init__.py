@@ -1,7 +1,8 @@
 """Dependence in time, for tables whose rows are times. Arrays here have a row per column.
 
-``grid`` places the rows in time. ``dynamics`` is a sparse vector autoregression on the ``network``
-of related columns, which ``learning`` fits after ``power`` has evened out the noise and ``cycles``
-has removed the calendar. ``blend`` corrects its estimates from the ``evidence`` around each gap and
-sizes their errors. ``schedule`` runs a fit from start to end, and ``solution`` is the result.
+``rows`` and ``grid`` place the cells in time. After a ``power`` has evened out the noise, the
+Gaussian ``process`` is ``cycles`` plus ``dynamics``: a sparse vector autoregression on a
+``network`` of related columns, which ``learning`` fits. A ``blend`` corrects its estimates from the
+``evidence`` around each gap and sizes their errors. ``schedule`` runs a fit, and
+``solution`` is the result.
 """

@@ -30,7 +30,7 @@ def connect(x: Array, observed: Array, n_factors: int) -> Network:
     The order is the hidden factors, which lead ``x``, and then the series that are most observed
     and most like the others.
     """
-    m, views = len(x), unit_views(x, n_factors)
+    m, views = len(x), _unit_views(x, n_factors)
     blocks = np.array_split(np.arange(m), -(-m // _BLOCK))
     some = views[0, :: 1 + m // _BLOCK]
     centrality = observed * np.square(views[0] @ some.T).sum(axis=1)
@@ -56,7 +56,7 @@ def connect(x: Array, observed: Array, n_factors: int) -> Network:
     return Network(sources, place[sources] < place[:, None])
 
 
-def unit_views(x: Array, n_factors: int = 0) -> Array:
+def _unit_views(x: Array, n_factors: int = 0) -> Array:
     """Changes and levels at a sample of times, of length 1, less what the factors explain."""
     times = np.arange(1, x.shape[1], 1 + x.shape[1] // _MOST_TIMES)
     views = np.array([x[:, times] - x[:, times - 1], x[:, times]])
@@ -90,7 +90,7 @@ def _select(views: Array, block: Array, likeness: Array, count: int) -> Array:
 
 def closest(x: Array, count: int) -> Array:
     """For each series, the others that move most like it; itself, if there are no others."""
-    views, m = unit_views(x), len(x)
+    views, m = _unit_views(x), len(x)
     found = []
     for block in np.array_split(np.arange(m), -(-m // _BLOCK)):
         order = np.argsort(-_likeness(views, block), axis=1, kind="stable")

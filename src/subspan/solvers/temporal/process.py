@@ -62,10 +62,8 @@ class Process:
     ) -> Iterator[Array]:
         """Endless draws of the series less their mean."""
         gaps = _below_factors(gaps, self.n_factors)
-        smoother, zero = (
-            Smoother(self.dynamics, gaps, grid.weights, threads),
-            np.zeros(gaps.shape, "f4"),
-        )
+        smoother = Smoother(self.dynamics, gaps, grid.weights, threads)
+        zero = np.zeros(gaps.shape, np.float32)
         while True:
             shocks = rng.standard_normal(gaps.shape, np.float32)
             yield smoother.solve(zero, _MEAN_STEPS, _TOL, shocks)[self.n_factors :]
@@ -82,9 +80,8 @@ class Learner:
         self._rng, self._threads, self._n_factors = rng, threads, n_factors
         self._usual = calendar.cycles(z, shrink=False).at(calendar.clock)
         for _ in range(3):
-            self._fit_cycles(
-                self._usual + bridge(grid.spread(z - self._usual, np.nan))[:, grid.nodes]
-            )
+            rest = bridge(grid.spread(z - self._usual, np.nan))
+            self._fit_cycles(self._usual + rest[:, grid.nodes])
         x = bridge(grid.spread(z - self._usual, np.nan))
         self._scales = _sizes_of_changes(x, (~np.isnan(z)).sum(axis=1))
         x /= self._scales[:, None]

@@ -31,13 +31,7 @@ from subspan.solvers.temporal.grid import LEAD, Grid, choose_step
 from subspan.solvers.temporal.power import Power
 from subspan.solvers.temporal.process import Learner
 from subspan.solvers.temporal.rows import Series, Static, Timing
-from subspan.solvers.temporal.solution import (
-    Estimates,
-    Timeline,
-    TimeModel,
-    estimate,
-    pulls,
-)
+from subspan.solvers.temporal.solution import Estimates, Timeline, TimeModel, estimate, pulls
 
 _FEWEST_HELD_OUT = 4
 _ENOUGH_TO_JUDGE = 50
@@ -47,6 +41,7 @@ _MOST_TURNS = 3
 _SETTLING_WORK = 2_000_000  # Cells times iterations. Small tables can afford more of them.
 _SKETCH_CELLS = 40_000
 _SKETCH_ROWS = 1000
+_SKETCH_COLUMN = 50
 _MOST_FACTORS = 8
 _SERIES_PER_FACTOR = 16
 _WORTH_IT = 0.97  # Time must leave no more than this share of the error, or win beyond doubt.
@@ -149,10 +144,9 @@ def _some_rows(cells: Cells, rng: np.random.Generator) -> Cells:
     n, m = cells.shape
     counts = count_cells(cells.columns, m)
     chosen = rng.random(n) < max(_SKETCH_CELLS / len(cells), _SKETCH_ROWS / n)
-    rare = count_cells(cells.columns[chosen[cells.rows]], m) < 50
-    chosen[
-        cells.rows[rng.random(len(cells)) < (50 * rare / np.maximum(counts, 1))[cells.columns]]
-    ] = True
+    is_rare = count_cells(cells.columns[chosen[cells.rows]], m) < _SKETCH_COLUMN
+    chances = _SKETCH_COLUMN * is_rare / np.maximum(counts, 1)
+    chosen[cells.rows[rng.random(len(cells)) < chances[cells.columns]]] = True
     kept = cells[chosen[cells.rows]]
     rows = np.cumsum(count_cells(kept.rows, n) > 0, dtype=np.int32) - 1
     return Cells(rows[kept.rows], kept.columns, kept.values, (int(rows[-1]) + 1, m))
@@ -165,9 +159,7 @@ def _joined(parts: list[Estimates]) -> Estimates:
     return Estimates(series, places, centres, Evidence(guesses, signs))
 
 
-def _judge(
-    held: Estimates, values: Array, rival: Array, power: Power, scales: Array
-) -> _Verdict:
+def _judge(held: Estimates, values: Array, rival: Array, power: Power, scales: Array) -> _Verdict:
     """Learn from the held-out cells, the first of which have a ``rival`` estimate without time."""
     scales, first = scales[held.series], slice(rival.size)
     truth = power.inverse(values, held.series)
