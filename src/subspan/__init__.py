@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         lipschitz_isotonic,
     )
     from subspan.observations import Observations
+    from subspan.robust import RobustPCA
 
 __all__ = [
     "ALS",
@@ -25,6 +26,7 @@ __all__ = [
     "LowRankImputer",
     "MonotoneCompletion",
     "Observations",
+    "RobustPCA",
     "SingleIndexRegressor",
     "complete",
     "datasets",
@@ -44,6 +46,7 @@ _HOMES = {
     "LowRankImputer": "completion",
     "MonotoneCompletion": "monotone",
     "Observations": "observations",
+    "RobustPCA": "robust",
     "SingleIndexRegressor": "monotone",
     "complete": "completion",
     "effective_rank": "monotone",
