@@ -1,0 +1,107 @@
+"""The loops over cells of the robust solvers. Callers guarantee that the shapes agree."""
+
+import numpy as np
+
+from subspan._kernels.jit import kernel
+from subspan._typing import Array
+
+# A cell keeps half its weight at this many standard deviations, and a hundredth at thrice that.
+# The strict cut escapes false fits, and the lenient one wastes little of Gaussian noise.
+STRICT, LENIENT = 1.5, 2.7
+# For a standard normal z, the mean of z^2 / (z^2 + MIDDLE) is one half.
+MIDDLE = 0.3745
+# The totals that ``judge_cells`` keeps for each column.
+ABOVE, BELOW, OWN_SHARE, MASS = range(4)
+
+
+@kernel
+def pursuit_step(
+    data: Array, low_rank: Array, target: Array, dual: Array,
+    tau: float, next_tau: float, alpha: float, relaxation: float,
+) -> tuple[float, float, float]:  # fmt: skip
+    """Advance ``dual`` and ``target = data - sparse + tau dual`` in place. All arrays are flat.
+
+    Returns the absolute misfit of ``low_rank``, its squared distance from ``data - sparse``, and
+    the inner product of the new dual with the data.
+    """
+    misfit = distance = product = 0.0
+    for t in range(data.size):
+        seen = data[t] == data[t]
+        value = data[t] if seen else low_rank[t]
+        mixed = relaxation * low_rank[t] + (1 - relaxation) * (target[t] - tau * dual[t])
+        new = min(max(dual[t] + (value - mixed) / tau, -alpha), alpha) if seen else 0.0
+        clean = mixed + tau * (new - dual[t])
+        target[t], dual[t] = clean + next_tau * new, new
+        misfit += abs(value - low_rank[t])
+        distance += (clean - low_rank[t]) ** 2
+        product += new * value
+    return misfit, distance, product
+
+
+@kernel
+def judge_cells(
+    indptr: Array, indices: Array, values: Array, roots: Array,
+    columns: Array, scores: Array, covariance_roots: Array, leverages: Array, cut: float,
+    row_scales: Array, residuals: Array, shares: Array, totals: Array, work: Array,
+) -> None:  # fmt: skip
+    """Judge each cell by what the rest of its row predicts; renew ``roots`` and ``row_scales``.
+
+    A line of ``columns`` holds the loadings, then the mean, the noise variance, the reciprocal of
+    the column's total weight, and 1 if zeros say nothing of the noise. ``residuals`` gets the
+    errors of prediction in standard deviations for a row of usual noise, and ``shares`` the part
+    of their variance that is the cell's own noise. ``work`` has ``k + 8`` lines, each as long as
+    the longest row.
+    """
+    k = scores.shape[1]
+    error, noise, pull, tied = work[k], work[k + 1], work[k + 2], work[k + 3]
+    part, doubt, value, above = work[k + 4], work[k + 5], work[k + 6], work[k + 7]
+    for i in range(scores.shape[0]):
+        first, n = np.uintp(indptr[i]), np.uintp(indptr[i + 1] - indptr[i])
+        for t in range(n):  # Transposed, so that the loops below run along the cells.
+            j = np.uintp(indices[first + t])
+            for a in range(k + 4):
+                work[a, t] = columns[j, a]
+        for t in range(n):
+            value[t], doubt[t] = values[first + t], 0.0
+            error[t] = value[t] - error[t]
+        for a in range(k):
+            score, factor = scores[i, a], covariance_roots[i, a, a]
+            for t in range(n):
+                error[t] -= score * work[a, t]
+                part[t] = factor * work[a, t]
+            for b in range(a):
+                factor = covariance_roots[i, a, b]
+                for t in range(n):
+                    part[t] += factor * work[b, t]
+            for t in range(n):
+                doubt[t] += part[t] * part[t]
+
+        scale, leverage, high = row_scales[i], leverages[i], 0.0
+        for t in range(n):
+            weight = roots[first + t] ** 2
+            by_row = max(1 - weight * doubt[t] / noise[t], 1e-12)
+            by_column = max(1 - weight * pull[t] * leverage, 0.05)
+            variance = noise[t] * by_row + doubt[t] / scale**2
+            part[t] = noise[t] * by_row * by_column / variance
+            error[t] /= np.sqrt(variance * by_row * by_column)
+            high += error[t] ** 2 / (error[t] ** 2 + MIDDLE * scale**2)
+        # A row is noisy if half its cells are far out, by more than chance among so few allows.
+        low = n - high + 1e-30
+        scale = max(1.0, scale * np.sqrt(high / (low + np.sqrt(n) * low / (n + 1e-30))))
+        row_scales[i] = scale
+
+        reach = STRICT * (scale - 1) + cut
+        for t in range(n):
+            square = error[t] ** 2
+            root = 1 / (scale * np.sqrt(1 + (square / reach**2) ** 2))
+            # Trust returns slowly, or two cells that contradict each other would alternate.
+            roots[first + t] = min(root, (root + roots[first + t]) / 2)
+            above[t] = square / (square + MIDDLE)
+        for t in range(n):
+            j = np.uintp(indices[first + t])
+            residuals[first + t], shares[first + t] = error[t], part[t]
+            counts = 1.0 if value[t] else 1.0 - tied[t]
+            totals[j, ABOVE] += counts * above[t]
+            totals[j, BELOW] += counts * (1 - above[t])
+            totals[j, OWN_SHARE] += part[t]
+            totals[j, MASS] += roots[first + t] ** 2

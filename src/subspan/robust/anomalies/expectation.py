@@ -1,0 +1,137 @@
+"""What each reading should have been, by the other readings of its row."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from subspan._typing import Array
+from subspan.linalg.cells import Cells
+from subspan.linalg.factored import Factored
+from subspan.linalg.threads import Threads
+from subspan.losses import EntrySampling
+from subspan.robust.anomalies.readings import Readings
+from subspan.robust.models import ROUNDING
+from subspan.solvers.robust.factors import Fit, fit_factors
+from subspan.solvers.robust.rows import solve_robustly
+from subspan.solvers.robust.units import Units
+
+_TOL, _MAX_ITER = 0.05, 30
+_TRIAL_CELLS = 50_000
+_MOST_LOPSIDED = 20.0
+_LEAST_GAIN = 0.02
+
+
+@dataclass(frozen=True)
+class Unskewing:
+    """Maps a column's distance ``d`` from its median to ``log(1 + bend d) / bend``.
+
+    Where that logarithm would fall below ``log(knee)``, it goes on as a straight line.
+    """
+
+    medians: Array
+    bends: Array
+    knees: Array
+
+    @classmethod
+    def of(cls, deciles: Array, strength: float) -> Self:
+        """At strength 1, the first and last deciles come out equally far from the median."""
+        low, medians, high = np.nan_to_num(deciles)
+        longer = np.maximum(high - medians, medians - low)
+        down, up = (np.maximum(x, longer / _MOST_LOPSIDED) for x in (medians - low, high - medians))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            bends = strength * np.nan_to_num(1 / down - 1 / up)
+        return cls(medians, bends, 1 - np.abs(bends) * np.minimum(down, up))
+
+    def apply(self, cells: Cells) -> tuple[Cells, float]:
+        """The mapped cells, and the mean log of the map's slope."""
+        distances = cells.values - self.medians[cells.columns]
+        if not self.bends.any():
+            return replace(cells, values=distances), 0.0
+        bends = self.bends[cells.columns]
+        bent = bends * distances
+        held = np.maximum(bent, self.knees[cells.columns] - 1)
+        logs = np.log1p(held)
+        np.divide(logs + (bent - held) / (1 + held), bends, out=distances, where=bends != 0)
+        return replace(cells, values=distances), -float(logs.mean())
+
+    def undo(self, values: Array, columns: Array) -> Array:
+        bends, knees = self.bends[columns], self.knees[columns]
+        bent = np.minimum(bends * values, 300)
+        held = np.maximum(bent, np.log(knees))
+        raw = np.expm1(held) + (bent - held) * knees
+        return np.asarray(self.medians[columns] + np.divide(raw, bends, out=values.copy(), where=bends != 0))
+
+
+class Expectation(NamedTuple):
+    """For each cell, on the unskewed scale, the value expected and its standard error.
+
+    ``residuals`` are the misfits in those errors, and 0 where nothing could be expected.
+    ``noisiness`` is each column's noise over its signal, and ``reach`` each row's mean square score.
+    """
+
+    unskewing: Unskewing
+    values: Array
+    errors: Array
+    residuals: Array
+    noisiness: Array
+    reach: Array
+    rank: int
+
+
+class Modeller:
+    """Fits a table's factor model, on the scale that predicts best, without chosen cells."""
+
+    def __init__(
+        self, readings: Readings, rank: int | None, rng: np.random.Generator, threads: Threads
+    ) -> None:
+        self.readings, self.rank, self.threads = readings, rank, threads
+        self.seed = int(rng.integers(2**63))
+
+    def _fit(self, cells: Cells) -> tuple[Units, Fit]:
+        units, rng = Units.of(cells), np.random.default_rng(self.seed)
+        rows = units.standardise(cells.by_row())
+        return units, fit_factors(rows, units, self.rank, _TOL, _MAX_ITER, rng, self.threads)
+
+    def choose_scale(self, trusted: Array) -> Unskewing:
+        """Of three strengths, the one under which a sample of the table is likeliest."""
+        cells = self.readings.cells
+        deciles = self.readings.quantiles(np.where(trusted, cells.values, np.nan), 0.1, 0.5, 0.9)
+        options = [Unskewing.of(deciles, strength) for strength in (0, 0.6, 1)]
+        if np.quantile(options[-1].knees, 0.25) > 0.8:
+            return options[0]
+        lines = cells.rows if cells.shape[0] >= cells.shape[1] else cells.columns
+        share = max(_TRIAL_CELLS / trusted.sum(), 200 / max(cells.shape))
+        chosen = np.random.default_rng(self.seed).random(max(cells.shape)) < share
+        sample, losses = cells[trusted & chosen[lines]], []
+        for option in options if len(sample) else ():
+            mapped, slope = option.apply(sample)
+            units, fit = self._fit(mapped)
+            losses.append(fit.loss + np.log(units.spreads)[sample.columns].mean() - slope)
+        best = int(np.argmin(losses or [0]))
+        return options[best if best and losses[best] < losses[0] - _LEAST_GAIN else 0]
+
+    def expect(self, unskewing: Unskewing, trusted: Array) -> Expectation:
+        """Trusted cells are predicted from the rest of their row, and others from all of it."""
+        cells = unskewing.apply(self.readings.cells)[0]
+        units, (columns, *_) = self._fit(cells[trusted])
+        order = np.flatnonzero(trusted)[np.argsort(cells.rows[trusted], kind="stable")]
+        solved = solve_robustly(units.standardise(cells[order].by_row()), columns, self.threads)
+
+        variances = self.readings.spread_out(columns.noise)
+        variances[order] /= solved.shares
+        spreads = self.readings.spread_out(units.spreads)
+        sampling = EntrySampling(cells.transposed().by_row())
+        values = sampling(Factored(columns.loadings, solved.scores))
+        values = spreads * values + (units.centres + units.spreads * columns.means)[cells.columns]
+        # Beyond a thousand errors a cell had no weight, and subtracting its misfit would lose digits.
+        near = np.abs(solved.residuals) < 1e3
+        errors, used = spreads * np.sqrt(variances), order[near]
+        values[used] = cells.values[used] - solved.residuals[near] * errors[used]
+        errors = np.maximum(errors, ROUNDING * spreads)
+        residuals = np.clip(np.nan_to_num((cells.values - values) / errors), -1e15, 1e15)
+
+        signals = np.square(columns.loadings).sum(axis=1)
+        noisiness = np.sqrt(columns.noise / np.where(signals > 0, signals, np.nan))
+        reach = np.square(solved.scores).sum(axis=1) / max(columns.rank, 1)
+        return Expectation(unskewing, values, errors, residuals, noisiness, reach, columns.rank)

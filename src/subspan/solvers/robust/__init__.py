@@ -1,0 +1,1 @@
+"""Low rank under outliers: a reweighted factor model, and principal component pursuit."""
