@@ -45,7 +45,9 @@ def add_faults(
             part += rng.normal(0, size * spreads[j] / 3, part.size)
         free[:, j] = False
         faults.append((fault, j, start, start + part.size))
-    for i in rng.permutation(np.flatnonzero(seen.sum(axis=1) >= np.median(seen.sum(axis=1))))[:n_rows]:
+    for i in rng.permutation(np.flatnonzero(seen.sum(axis=1) >= np.median(seen.sum(axis=1))))[
+        :n_rows
+    ]:
         faulty[i, free[i]] = [rng.choice(clean[seen[:, j], j]) for j in np.flatnonzero(free[i])]
         free[i] = False
         faults.append(("misfit", -1, i, i + 1))

@@ -249,7 +249,9 @@ class RobustPCA(
         """
         (_, cells), form = self._parts_of(X)
         if not form.is_table:
-            return sparse.coo_array((cells.values, (cells.rows, cells.columns)), cells.shape, copy=True)
+            return sparse.coo_array(
+                (cells.values, (cells.rows, cells.columns)), cells.shape, copy=True
+            )
         table = np.zeros(cells.shape)
         cells.write_into(table)
         return self._in_form(table, form)

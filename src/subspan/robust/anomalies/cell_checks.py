@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import nnls
+from scipy.special import ndtri
 
 from subspan._typing import Array
 from subspan.linalg.quantiles import group_quantiles
@@ -11,7 +12,7 @@ from subspan.robust.anomalies.expectation import Expectation
 from subspan.robust.anomalies.readings import Findings, Readings
 from subspan.robust.anomalies.significance import discoveries, standard_size, tail_chances
 
-_LEVELS = 0.1, 0.3, 0.5, 0.7, 0.85, 0.95
+_LEVELS = 0.02, 0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99
 _WINDOW = 12  # Neighbours in time, on each side.
 _LEAST_PERSISTENCE = 0.3
 _ROW_CELLS = 5  # With fewer, a bad row cannot be told from a bad cell.
@@ -36,7 +37,9 @@ class Noise:
             total, number = (np.bincount(groups, x)[groups] - x for x in (sizes, counted))
             return np.asarray(total / (number + prior))
 
-        level = sum(expected > readings.spread_out(x) for x in readings.quantiles(expected, *_LEVELS))
+        level = sum(
+            expected > readings.spread_out(x) for x in readings.quantiles(expected, *_LEVELS)
+        )
         places, starts = np.arange(len(cells)), readings.indptr[cells.columns]
         low = np.maximum(places - _WINDOW, starts)
         high = np.minimum(places + _WINDOW + 1, readings.indptr[cells.columns + 1])
@@ -44,13 +47,15 @@ class Noise:
         total, number = (each[high] - each[low] for each in sums)
         self.clues = {
             "level": others(cells.columns.astype(np.intp) * (len(_LEVELS) + 1) + level, 10),
+            "common level": others(level, 10),
             "row": others(cells.rows, 3),
             "time": (total - sizes) / (number - counted + 3),
         }
         self.residuals, self.sizes, self.trusted = residuals, sizes, trusted
 
     def scores(self, *clues: str) -> Array:
-        """The residuals in the standard deviations that these clues suggest."""
+        """The residuals in the standard deviations that the level, and the ``row`` or ``time``, suggest."""
+        clues = "level", "common level", *clues
         design = np.array([self.clues[name] for name in clues])
         known = design * self.trusted
         root = np.linalg.cholesky(known @ known.T + np.eye(len(clues)))
@@ -64,20 +69,30 @@ def find_cells(
     readings: Readings, expectation: Expectation, noise: Noise, trusted: Array, rate: float
 ) -> Findings:
     """Cells far from what the row suggests, or from that and their neighbours' misfit together."""
-    scores, where = noise.scores("level", "row", "time")[trusted], np.flatnonzero(trusted)
+    scores, where = noise.scores("row", "time")[trusted], np.flatnonzero(trusted)
     chances, residuals = tail_chances(scores), expectation.residuals * trusted
     near = np.median([readings.shifted(residuals, lag) for lag in (-2, -1, 1, 2)], axis=0)
-    own, around = np.clip(residuals, -4, 4), np.clip(near, -4, 4)
-    if (persistence := min(own @ around / (around @ around + 10), 1)) > _LEAST_PERSISTENCE:
+    if persistence := _persistence(residuals, near, 4):
         jumps = Noise(readings, expectation.values, residuals - persistence * near, trusted)
-        sudden = jumps.scores("level", "row", "time")[trusted]
-        # The neighbour of a burst jumps too, but is not itself far out.
+        sudden = jumps.scores("row", "time")[trusted]
+        # The neighbour of a burst jumps too, but it is not far out, nor apart on both sides.
         is_out = scores * np.sign(sudden) > 2
+        for lag in -1, 1:
+            step = residuals - persistence * readings.shifted(residuals, lag)
+            is_out &= (step * jumps.residuals > jumps.residuals**2 / 2)[trusted]
         chances = 2 * np.minimum(chances, np.where(is_out, tail_chances(sudden), 1))
         scores = np.maximum(np.abs(scores), np.abs(sudden) * is_out)
     found = discoveries(chances, rate)
+    found = found[np.abs(scores[found]) > -ndtri(rate / 2 / scores.size)]
     at = where[found]
     return Findings("cell", "spike", np.abs(scores[found]), at, at, at, np.ones_like(at))
+
+
+def _persistence(values: Array, near: Array, most: float) -> float:
+    """The slope of values on their neighbours', both held within ``most``; 0 if it is slight."""
+    own, around = np.clip(values, -most, most), np.clip(near, -most, most)
+    slope = float(own @ around / (around @ around + most**2))
+    return min(slope, 1) if slope > _LEAST_PERSISTENCE else 0.0
 
 
 def find_rows(
@@ -92,11 +107,11 @@ def find_rows(
     rows, n = readings.cells.rows, readings.cells.shape[0]
     order = np.flatnonzero(trusted)[np.argsort(rows[trusted], kind="stable")]
     counts = np.bincount(rows[order], minlength=n)
-    indptr, sizes = np.append(0, np.cumsum(counts)), np.abs(noise.scores("level", "time"))
+    indptr, sizes = np.append(0, np.cumsum(counts)), np.abs(noise.scores("time"))
     if (judged := np.flatnonzero(counts >= _ROW_CELLS)).size < _LEAST_ROWS:
         return
     misfits = group_quantiles(indptr, sizes[order], [0.65])[0, judged]
-    scores, chances = _standing_out(misfits, 1 / counts[judged])
+    scores, chances = _standing_out(misfits, 0.8 / counts[judged])
     n_spikes = np.bincount(rows[spikes.telling], minlength=n)[judged]
     is_bad = n_spikes >= np.maximum(counts[judged] / 3, 3)
     is_bad[discoveries(chances, rate / 2)] = True
@@ -108,19 +123,23 @@ def find_rows(
 
     yield findings("misfit", scores, np.flatnonzero(is_bad), sizes)
     if expectation.rank:
-        doubts = np.full(judged.size, 0.5 / expectation.rank)
+        doubts = np.full(judged.size, 0.4 / expectation.rank)
         scores, chances = _standing_out(np.sqrt(expectation.reach[judged]), doubts)
         chosen = discoveries(np.where(is_bad, 1, chances), rate / 2)
         if chosen.size:
-            yield findings("extreme", scores, chosen, np.abs(expectation.values) / expectation.errors)
+            yield findings(
+                "extreme", scores, chosen, np.abs(expectation.values) / expectation.errors
+            )
 
 
 def _standing_out(sizes: Array, doubts: Array) -> tuple[Array, Array]:
     """Scores and chances of sizes whose logs have at least about the variances ``doubts``."""
     logs = np.log(np.maximum(sizes, 0.1))
     logs -= max(float(np.median(logs)), -0.5)
+    near = np.median([np.roll(logs, lag) for lag in (-3, -2, -1, 1, 2, 3)], axis=0)
+    logs -= _persistence(logs, near, 1) * near
     between = max(standard_size(logs[logs >= 0]) ** 2 - float(np.median(doubts)), 0)
-    scores = logs / np.sqrt(doubts / 2 + max(between + float(np.median(doubts)) / 2, 0) if between else doubts * 0.7)
+    scores = logs / np.sqrt(doubts + between)
     chances, above = np.ones(scores.size), scores > 0
-    chances[above] = tail_chances(scores[above]) / 2
+    chances[above] = tail_chances(scores[above], least_freedom=40) / 2
     return scores, chances

@@ -20,6 +20,7 @@ _TOL, _MAX_ITER = 0.05, 30
 _TRIAL_CELLS = 50_000
 _MOST_LOPSIDED = 20.0
 _LEAST_GAIN = 0.02
+_LEAST_ERROR = 0.4  # Of the typical one, where each is a share of its column's spread.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Unskewing:
         down, up = (np.maximum(x, longer / _MOST_LOPSIDED) for x in (medians - low, high - medians))
         with np.errstate(divide="ignore", invalid="ignore"):
             bends = strength * np.nan_to_num(1 / down - 1 / up)
-        return cls(medians, bends, 1 - np.abs(bends) * np.minimum(down, up))
+        return cls(medians, bends, (1 - np.abs(bends) * np.minimum(down, up)) ** 2)
 
     def apply(self, cells: Cells) -> tuple[Cells, float]:
         """The mapped cells, and the mean log of the map's slope."""
@@ -60,7 +61,9 @@ class Unskewing:
         bent = np.minimum(bends * values, 300)
         held = np.maximum(bent, np.log(knees))
         raw = np.expm1(held) + (bent - held) * knees
-        return np.asarray(self.medians[columns] + np.divide(raw, bends, out=values.copy(), where=bends != 0))
+        return np.asarray(
+            self.medians[columns] + np.divide(raw, bends, out=values.copy(), where=bends != 0)
+        )
 
 
 class Expectation(NamedTuple):
@@ -98,7 +101,7 @@ class Modeller:
         cells = self.readings.cells
         deciles = self.readings.quantiles(np.where(trusted, cells.values, np.nan), 0.1, 0.5, 0.9)
         options = [Unskewing.of(deciles, strength) for strength in (0, 0.6, 1)]
-        if np.quantile(options[-1].knees, 0.25) > 0.8:
+        if np.quantile(options[-1].knees, 0.25) > 0.64:
             return options[0]
         lines = cells.rows if cells.shape[0] >= cells.shape[1] else cells.columns
         share = max(_TRIAL_CELLS / trusted.sum(), 200 / max(cells.shape))
@@ -128,10 +131,26 @@ class Modeller:
         near = np.abs(solved.residuals) < 1e3
         errors, used = spreads * np.sqrt(variances), order[near]
         values[used] = cells.values[used] - solved.residuals[near] * errors[used]
-        errors = np.maximum(errors, ROUNDING * spreads)
-        residuals = np.clip(np.nan_to_num((cells.values - values) / errors), -1e15, 1e15)
+        # Copied or interpolated readings fit too well, and would make a fault of every trifle.
+        least = max(_LEAST_ERROR * float(np.median((errors / spreads)[trusted])), ROUNDING)
+        errors = np.maximum(errors, least * spreads)
+        seen = self._unsqueezed(cells.values, values, errors, unskewing)
+        residuals = np.clip(np.nan_to_num((seen - values) / errors), -1e15, 1e15)
 
         signals = np.square(columns.loadings).sum(axis=1)
         noisiness = np.sqrt(columns.noise / np.where(signals > 0, signals, np.nan))
         reach = np.square(solved.scores).sum(axis=1) / max(columns.rank, 1)
         return Expectation(unskewing, values, errors, residuals, noisiness, reach, columns.rank)
+
+    def _unsqueezed(
+        self, seen: Array, expected: Array, errors: Array, unskewing: Unskewing
+    ) -> Array:
+        """The logarithm would hide a huge value, so undo it beyond all that is usual or expected."""
+        if not unskewing.bends.any():
+            return seen
+        bends = self.readings.spread_out(unskewing.bends)
+        usual = self.readings.spread_out(self.readings.quantiles(bends * seen, 0.97)[0])
+        excess = bends * seen - np.maximum(usual, bends * expected) - 2 * np.abs(bends) * errors
+        far, seen = excess > 0, seen.copy()
+        seen[far] += (np.expm1(np.minimum(excess[far], 50)) - excess[far]) / bends[far]
+        return seen

@@ -18,7 +18,6 @@ from subspan.robust.anomalies.sensor_checks import (
     find_changes,
     find_noisy_sensors,
     find_runs,
-    is_stuck,
 )
 from subspan.robust.inputs import check_rank, unweighted
 
@@ -48,7 +47,7 @@ def find_anomalies(
     false_alarms : float
         For each check, the chance of any finding in a sound table, and about the share of its
         findings that may be false. Raise it to see weaker ones. Tails heavier than Student's t
-        with 6 degrees of freedom count as faults, so a table with such tails gives more.
+        with 8 degrees of freedom count as faults, so a table with such tails gives more.
     n_components : int, optional
         The rank. By default it is found.
     random_state : int, Generator or RandomState
@@ -94,7 +93,9 @@ def find_anomalies(
         modeller = Modeller(readings, n_components, make_rng(random_state), pool)
         expectation, stretches = _check_sensors(modeller, runs, usable, rate)
         findings = [_sensor(each, expectation) for each in stretches]
-        findings += _check_the_rest(readings, expectation, usable & _outside(readings, stretches), rate)
+        findings += _check_the_rest(
+            readings, expectation, usable & _outside(readings, stretches), rate
+        )
     frame = _as_frame(findings, data, readings, rows, expectation)
     unchecked = data.column_axis.ids(np.flatnonzero(~checked)).tolist()
     frame.attrs = {"rank": expectation.rank, "unchecked_columns": unchecked}
@@ -138,7 +139,7 @@ def _check_sensors(
         trusted = moving & _outside(readings, aside)
         expectation = modeller.expect(scale, trusted)
         noise = Noise(readings, expectation.values, expectation.residuals, trusted)
-        changes = find_changes(readings, expectation.residuals, noise.scores("level", "row"), moving, rate)
+        changes = find_changes(readings, expectation.residuals, noise.scores("row"), moving, rate)
         busy, before = np.zeros(readings.cells.shape[0], bool), len(aside)
         for change in sorted(changes, key=lambda each: -each.score):
             if trusted[change.span].mean() > 0.5 and busy[rows[change.span]].mean() < 0.5:
@@ -146,11 +147,10 @@ def _check_sensors(
                 aside.append(change)
         if len(aside) == before:
             break
-    stuck = [run for run in runs if is_stuck(run, expectation)]
     noisy = find_noisy_sensors(readings, expectation, rate)
     named = {readings.cells.columns[each.span.start] for each in changes}
     noisy = [each for each in noisy if readings.cells.columns[each.span.start] not in named]
-    return expectation, stuck + changes + noisy
+    return expectation, runs + changes + noisy
 
 
 def _check_the_rest(
@@ -158,7 +158,10 @@ def _check_the_rest(
 ) -> Iterator[Findings]:
     if not trusted.any():
         return
-    noise, rows = Noise(readings, expectation.values, expectation.residuals, trusted), readings.cells.rows
+    noise, rows = (
+        Noise(readings, expectation.values, expectation.residuals, trusted),
+        readings.cells.rows,
+    )
     spikes = find_cells(readings, expectation, noise, trusted, rate)
     alone = np.ones(spikes.scores.size, bool)
     for found in find_rows(readings, expectation, noise, spikes, trusted, rate):
@@ -190,10 +193,14 @@ def _as_frame(
     )
     cells, columns = readings.cells, readings.cells.columns[at]
     # An extreme row fits itself, so it is set beside the usual value instead.
-    expected = expectation.unskewing.undo(np.where(faults == "extreme", 0, expectation.values[at]), columns)
+    expected = expectation.unskewing.undo(
+        np.where(faults == "extreme", 0, expectation.values[at]), columns
+    )
     is_positive = readings.quantiles(cells.values, 0.01)[0] >= 0
     expected = np.where(is_positive[columns], np.maximum(expected, 0), expected)
-    row, first_row, last_row = (data.row_axis.ids(positions[cells.rows[x]]) for x in (at, first, last))
+    row, first_row, last_row = (
+        data.row_axis.ids(positions[cells.rows[x]]) for x in (at, first, last)
+    )
     frame = pd.DataFrame(
         {
             "kind": kinds, "fault": faults, "score": scores,

@@ -17,8 +17,10 @@ _SHORTEST_RUN = 6
 _BLOCK_ROWS, _LEAST_BLOCKS, _MOST_BLOCKS = 8, 6, 64
 _LENGTHS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32
 _LEAST_DRIFT = 1.5  # In the sensor's standard errors.
-_LEAST_NOISE_RATIO = 2.0
+_LEAST_NOISE_RATIO = 1.7
 _LEAST_SENSORS = 5
+_LEAST_IN_BLOCK = 3
+_FAR_APART = 3.0
 
 
 def find_runs(readings: Readings, rate: float) -> list[Stretch]:
@@ -50,13 +52,6 @@ def find_runs(readings: Readings, rate: float) -> list[Stretch]:
     ]
 
 
-def is_stuck(run: Stretch, expectation: Expectation) -> bool:
-    """Whether the other sensors moved meanwhile, or disagreed."""
-    expected, errors = expectation.values[run.span], expectation.errors[run.span]
-    moved = np.ptp(expected) > np.median(errors)
-    return bool(np.isnan(expected[0]) or moved or np.median(np.abs(expectation.residuals[run.span])) > 2)
-
-
 def find_noisy_sensors(readings: Readings, expectation: Expectation, rate: float) -> list[Stretch]:
     """Sensors whose noise, relative to the signal that they share, is far above the others'."""
     judged = np.flatnonzero(~np.isnan(expectation.noisiness) & (readings.counts >= 2 * _BLOCK_ROWS))
@@ -65,8 +60,29 @@ def find_noisy_sensors(readings: Readings, expectation: Expectation, rate: float
     logs = np.log(expectation.noisiness[judged])
     logs -= np.median(logs)
     scores = logs / np.hypot(standard_size(logs), 0.2)
-    found = discoveries(stdtr(min(judged.size, 30), -scores), rate)
+    found = discoveries(stdtr(min(judged.size, 8), -scores), rate)
     return [Stretch("noisy", scores[k], readings.span(judged[k])) for k in found]
+
+
+class _Blocks:
+    """The readings of each well-filled sensor, cut into the same blocks of rows."""
+
+    def __init__(self, readings: Readings, usable: Array, count: int) -> None:
+        cells, is_judged = readings.cells, readings.counts >= _LEAST_IN_BLOCK * count
+        self.sensors, self.used = np.flatnonzero(is_judged), usable & is_judged[cells.columns]
+        self.of_cells = cells.rows.astype(np.int64) * count // cells.shape[0]
+        self.keys = ((np.cumsum(is_judged) - 1)[cells.columns] * count + self.of_cells)[self.used]
+        self.counts = np.bincount(self.keys, minlength=self.sensors.size * count).reshape(-1, count)
+
+    def medians(self, values: Array) -> Array:
+        return self._table(group_medians(np.append(0, np.cumsum(self.counts)), values[self.used]))
+
+    def means(self, values: Array) -> Array:
+        totals = np.bincount(self.keys, values[self.used], self.counts.size)
+        return self._table(totals / np.maximum(self.counts.ravel(), 1))
+
+    def _table(self, flat: Array) -> Array:
+        return np.where(self.counts >= _LEAST_IN_BLOCK, flat.reshape(self.counts.shape), np.nan)
 
 
 def find_changes(
@@ -76,69 +92,77 @@ def find_changes(
 
     ``scores`` are the residuals with their usual changes of noise taken out.
     """
-    n, m = readings.cells.shape
-    n_blocks = min(int(np.median(readings.counts[readings.counts > 0])) // _BLOCK_ROWS, _MOST_BLOCKS)
-    if n_blocks < _LEAST_BLOCKS:
+    count = min(int(np.median(readings.counts[readings.counts > 0])) // _BLOCK_ROWS, _MOST_BLOCKS)
+    if count < _LEAST_BLOCKS:
         return []
-    blocks = readings.cells.rows.astype(np.int64) * n_blocks // n
-    judged = np.flatnonzero(readings.counts >= 3 * n_blocks)
-    keys = np.where(usable & np.isin(readings.cells.columns, judged), 0, -1)
-    keys[keys == 0] = (np.searchsorted(judged, readings.cells.columns) * n_blocks + blocks)[keys == 0]
-    counts = np.bincount(keys[keys >= 0], minlength=judged.size * n_blocks)
-    indptr, shape = np.append(0, np.cumsum(counts)), (judged.size, n_blocks)
-    weights = np.where(counts >= 3, counts, 0).reshape(shape)
-
-    jitter = np.log(np.abs(scores - readings.shifted(scores, -1)) + 0.1)
+    blocks = _Blocks(readings, usable, count)
+    roots = np.sqrt(np.maximum(blocks.counts, 1))
+    scatter = MAD_TO_SD * blocks.medians(np.abs(residuals - readings.shifted(residuals, -1)))
+    jitter = np.log(np.clip(np.abs(scores - readings.shifted(scores, -1)), 0, 100) + 0.2)
+    loudness = blocks.means(jitter)
+    if len(loudness) >= _LEAST_SENSORS:  # A storm shakes every sensor.
+        loudness -= np.fmax(_medians((loudness - _medians(loudness)[:, None]).T), 0)
+    checks = (
+        ("drifting", residuals, blocks.medians(residuals), np.fmax(scatter, 1) / roots),
+        ("noisy", jitter, loudness, 0.8 / roots),
+    )
     found: dict[int, Stretch] = {}
-    for fault, values in ("drifting", residuals), ("noisy", jitter):
-        table = group_medians(indptr, values[keys >= 0]).reshape(shape)
-        table[weights == 0] = np.nan
-        for line, score, window, base, change in _scan(table, weights, fault == "noisy", rate / 2):
-            span = readings.span(judged[line])
-            inside = np.flatnonzero((keys[span] >= line * n_blocks + window.start) & (keys[span] < line * n_blocks + window.stop))
+    for fault, values, table, doubts in checks:
+        for line, score, window, base, change in _scan(table, doubts, fault == "noisy", rate / 2):
+            span = readings.span(blocks.sensors[line])
+            start, stop = np.searchsorted(blocks.of_cells[span], window)
             signed = np.sign(change) * (values[span] - base) * usable[span]
-            first, last = _extent(signed, inside, abs(change))
+            first, last = _extent(signed, start, stop, abs(change))
             if line not in found or score > found[line].score:
                 found[line] = Stretch(fault, score, slice(span.start + first, span.start + last))
     return list(found.values())
 
 
 def _scan(
-    table: Array, weights: Array, is_noise: bool, rate: float
-) -> Iterator[tuple[int, float, slice, float, float]]:
-    """Lines of block medians in which some window departs from the line's own median.
+    table: Array, least_doubts: Array, is_noise: bool, rate: float
+) -> Iterator[tuple[int, float, tuple[int, int], float, float]]:
+    """The lines of a table of blocks in which some window departs from the line's own median.
 
     Gives the line, the score, the window, that median and the departure. A window is measured
-    against the line's steps from block to block, and then against all windows of its length.
+    against the steps from block to block, and then against all windows of its length.
     """
-    bases = _medians(table)
+    bases, is_seen = _medians(table), ~np.isnan(table)
+    if not is_seen.any():
+        return
     changes = table - bases[:, None]
-    if is_noise and len(table) >= _LEAST_SENSORS:  # A storm shakes every sensor.
-        changes -= np.maximum(np.nan_to_num(_medians(changes.T)), 0)
     steps = np.nan_to_num(MAD_TO_SD * _medians(np.abs(np.diff(changes))) / np.sqrt(2))
-    least = 1 / np.sqrt(np.maximum(weights, 1))
-    doubts = np.maximum(np.hypot(steps, np.median(steps))[:, None] / np.sqrt(2), least)
+    doubts = np.maximum(np.hypot(steps, np.median(steps))[:, None] / np.sqrt(2), least_doubts)
     running = [
-        np.pad(np.cumsum(np.where(weights > 0, x, 0), axis=1), ((0, 0), (1, 0)))
+        np.pad(np.cumsum(np.where(is_seen, x, 0), axis=1), ((0, 0), (1, 0)))
         for x in (changes / doubts, changes, 1.0)
     ]
     windows, scores, means = [], [], []
     for length in (length for length in _LENGTHS if 2 * length <= table.shape[1]):
         scaled, total, number = (x[:, length:] - x[:, :-length] for x in running)
         scaled = np.where(2 * number > length, scaled / np.sqrt(np.maximum(number, 1)), np.nan)
-        scores.append(scaled / max(standard_size(scaled[~np.isnan(scaled)]), 1))
+        scores.append(np.abs(scaled) / max(standard_size(scaled[~np.isnan(scaled)]), 1))
         means.append(total / np.maximum(number, 1))
-        windows += [slice(start, start + length) for start in range(scaled.shape[1])]
+        windows += [(start, start + length) for start in range(scaled.shape[1])]
     score, mean = np.hstack(scores), np.hstack(means)
     chances = np.ones(score.shape)
-    chances[score == score] = tail_chances(score[score == score])
+    chances[~np.isnan(score)] = tail_chances(score[~np.isnan(score)], least_freedom=16)
+    score = np.nan_to_num(score)
     matters = mean > np.log(_LEAST_NOISE_RATIO) if is_noise else np.abs(mean) > _LEAST_DRIFT
-    score = np.where(matters, np.abs(np.nan_to_num(score)), 0)
-    lines, best = np.arange(len(table)), score.argmax(axis=1)
-    # Windows overlap, so together they are about as many trials as there are blocks.
-    chances = np.where(score[lines, best] > 0, chances[lines, best] * table.shape[1], 1)
+    if len(table) >= _LEAST_SENSORS:  # Where most sensors have their episodes, one is no fault.
+        peaks = np.log(np.maximum(score.max(axis=1), 1))
+        peaks -= np.median(peaks)
+        matters &= (peaks > min(2.5 * standard_size(peaks), np.log(_FAR_APART)))[:, None]
+    lines, best = np.arange(len(table)), (score * matters).argmax(axis=1)
+    # Windows overlap, so together they are about twice as many trials as there are blocks.
+    chances = np.where(matters[lines, best], 2 * table.shape[1] * chances[lines, best], 1)
     for line in discoveries(chances, rate):
-        yield line, score[line, best[line]], windows[best[line]], bases[line], mean[line, best[line]]
+        yield (
+            line,
+            score[line, best[line]],
+            windows[best[line]],
+            bases[line],
+            mean[line, best[line]],
+        )
 
 
 def _medians(table: Array) -> Array:
@@ -146,11 +170,11 @@ def _medians(table: Array) -> Array:
     return group_medians(np.arange(len(table) + 1) * table.shape[1], table.ravel())
 
 
-def _extent(values: Array, inside: Array, change: float) -> tuple[int, int]:
-    """The stretch around the cells ``inside`` over which values stay raised, by cumulative sums."""
+def _extent(values: Array, start: int, stop: int, change: float) -> tuple[int, int]:
+    """The stretch around ``values[start:stop]`` over which values stay raised, by cumulative sums."""
     bar = min(change / 2, 2)
     gains = np.clip(values - bar, -2 * bar, 2 * bar)
     running = np.append(0, np.cumsum(gains))
-    part = running[inside[0] : inside[-1] + 2]
-    peak = inside[0] + max(int(np.argmax(part - np.minimum.accumulate(part))), 1)
+    part = running[start : stop + 1]
+    peak = start + max(int(np.argmax(part - np.minimum.accumulate(part))), 1)
     return int(running[:peak].argmin()), int(peak + running[peak:].argmax())

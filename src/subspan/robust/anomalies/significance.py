@@ -6,9 +6,8 @@ from scipy.special import stdtr
 from subspan._typing import Array
 from subspan.solvers.robust.units import MAD_TO_SD
 
-# Readings have heavy tails. Under still heavier ones than these, nothing would ever stand out.
-_FREEDOMS = np.array([6, 7, 8, 10, 12, 16, 24, 40, 100, 1000.0])
-_SCALES = np.geomspace(0.7, 1.3, 41)
+_FREEDOMS = np.array([8, 9, 10, 12, 16, 24, 40, 100, 1000.0])
+_SCALES = np.geomspace(0.85, 1.3, 29)
 _EDGES = np.array([0, 0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5])
 
 
@@ -17,20 +16,22 @@ def standard_size(deviations: Array) -> float:
     return MAD_TO_SD * float(np.median(np.abs(deviations))) if deviations.size else 0.0
 
 
-def tail_chances(scores: Array) -> Array:
+def tail_chances(scores: Array, least_freedom: float = 8) -> Array:
     """The chance of a size beyond each of scores whose standard size is about 1.
 
     It comes from the Student's t that best fits the sizes below 4.5, so that faults do not thicken
-    the tail they are judged by.
+    the tail they are judged by. Readings have heavy tails, but under a t with fewer than
+    ``least_freedom`` degrees of freedom nothing would ever stand out.
     """
     sizes = np.abs(scores)
     counts = np.histogram(sizes, _EDGES)[0]
-    shares = np.diff(stdtr(_FREEDOMS[:, None, None], _EDGES / _SCALES[:, None]))
+    freedoms = _FREEDOMS[least_freedom <= _FREEDOMS, None, None]
+    shares = np.diff(stdtr(freedoms, _EDGES / _SCALES[:, None]))
     fits = np.log(shares / shares.sum(axis=2, keepdims=True)) @ counts
     # Few scores fit many tails, and then the heavier ones decide the chance of a large score.
     beliefs = np.exp(fits - fits.max())
     grid = np.geomspace(1, 1e6, 120)
-    tails = stdtr(_FREEDOMS[:, None, None], -grid / _SCALES[:, None])
+    tails = stdtr(freedoms, -grid / _SCALES[:, None])
     curve = 2 * np.tensordot(beliefs / beliefs.sum(), tails)
     chances, large = np.ones(sizes.shape), sizes > 2
     logs = np.interp(np.log(sizes[large]), np.log(grid), np.log(np.maximum(curve, 1e-300)))

@@ -45,13 +45,17 @@ class _State:
 
 
 class _Fitter:
-    def __init__(self, cells: CompressedRows, steps: Array, rng: np.random.Generator, threads: Threads) -> None:
+    def __init__(
+        self, cells: CompressedRows, steps: Array, rng: np.random.Generator, threads: Threads
+    ) -> None:
         self.rounding = steps**2 / 12
         self.cells, self.rng, self.threads, self.n_iter = cells, rng, threads, 0
         places = cells.with_values(np.arange(cells.values.size, dtype=np.float64))
         by_column = Cells.from_rows(places).transposed().by_row()
         self.order = by_column.values.astype(np.intp)
         self.by_column = by_column.with_values(cells.values[self.order])
+        # How many cells the row or the column of a typical cell has, whichever is fewer.
+        self.typical = min(np.average(x, weights=x) for x in (cells.counts, by_column.counts))
 
     def settle(self, state: _State, tol: float = 0.1, most: int = 25, cut: float = STRICT) -> bool:
         """Step until the fitted columns move by less than ``tol`` of their noise."""
@@ -61,7 +65,9 @@ class _Fitter:
             state.last = state.rows.judge(old, self.threads, cut, state.influence)
             noise = self._noise(old, state.last.totals)
             state.columns = new = self._columns(state, state.last, noise)
-            moves = np.square(new.loadings - old.loadings).sum(axis=1) + (new.means - old.means) ** 2
+            moves = (
+                np.square(new.loadings - old.loadings).sum(axis=1) + (new.means - old.means) ** 2
+            )
             moves = moves / np.maximum(noise, old.noise) + np.log(noise / old.noise) ** 2 / 4
             change = np.sqrt(np.average(np.minimum(moves, 1), weights=self.by_column.counts))
             if change < tol:
@@ -94,7 +100,9 @@ class _Fitter:
             fits = counts & (squares < np.repeat(_KEPT**2 * factors, cells.counts))
             total, number = (cells.matrix(fits * x).sum(axis=1) for x in (squares, 1.0))
             factors = (total + factors) / (_KEPT_VARIANCE * number + 1)
-        return replace(state.columns, noise=self._steadied(state.last.columns, factors, state.last.totals))
+        return replace(
+            state.columns, noise=self._steadied(state.last.columns, factors, state.last.totals)
+        )
 
     def _steadied(self, columns: Columns, factors: Array, totals: Array) -> Array:
         """The noise times ``factors``, pooled and kept from collapsing."""
@@ -120,9 +128,7 @@ class _Fitter:
         old, prior = state.columns.loadings, np.eye(k + 1)
         least = max(float(np.median(noise / (found.totals[:, MASS] + 1))), 1e-8)
         prior[:k, :k] = np.linalg.inv(2 * old.T @ old / len(old) + least * np.eye(k))
-        lines = solve_rows(
-            cells, design, prior, row_weights=1 / noise, threads=self.threads
-        ).means
+        lines = solve_rows(cells, design, prior, row_weights=1 / noise, threads=self.threads).means
         moments = (scores.T * found.masses) @ scores / total
         variances, axes = np.linalg.eigh(moments + found.covariance / total)
         whiten = (axes / np.sqrt(np.maximum(variances, 1e-12))) @ axes.T
@@ -168,11 +174,16 @@ class _Fitter:
         noise = columns.noise + turned[:, 0] ** 2
         return self._trial(state, turned[:, 1:], noise)
 
+    def margin(self, rank: int) -> float:
+        """What a component must gain: more than chance, and more as the rank crowds the cells."""
+        return float(
+            _LEAST_GAIN + 0.3 / np.sqrt(self.cells.values.size) + 0.05 * rank / self.typical
+        )
+
     def most_rank(self) -> int:
         """Ledermann's bound: above it, factors cannot be told from the columns' own noise."""
-        sides = self.cells.counts, self.by_column.counts
-        typical = min(np.average(counts, weights=counts) for counts in sides)
-        return int(min(max(typical + 0.501 - np.sqrt(2 * typical + 0.25), typical > 1.5), LARGEST_RANK))
+        bound = self.typical + 0.501 - np.sqrt(2 * self.typical + 0.25)
+        return int(min(max(bound, self.typical > 1.5), LARGEST_RANK))
 
     def reach(self, state: _State, rank: int) -> _State:
         """Grow to a given rank, clear components first, so that outliers are known early."""
@@ -183,23 +194,22 @@ class _Fitter:
 
     def search(self, state: _State) -> _State:
         """Add components while that predicts cells better, then drop those that are not missed."""
-        margin = _LEAST_GAIN + 0.3 / np.sqrt(self.cells.values.size)
         limit, last_gain = self.most_rank(), 0.0
         while (k := state.columns.rank) < limit:
             more, clear = self.candidates(state, min(max(_FIRST_RANK, k), limit - k))
             if not clear:
                 break
             trial = self.grown(state, more[:, :clear])
-            if (gain := state.loss - trial.loss) < margin:
+            if (gain := state.loss - trial.loss) < self.margin(k) * (1 + clear) / 2:
                 break
             state = trial
             # Real spectra often fade with no end. Stop once doubling the rank pays less and less.
-            if clear == k and margin * k < gain < min(0.7 * last_gain, _LARGE_GAIN):
+            if clear == k and gain < min(0.7 * last_gain, _LARGE_GAIN):
                 if self.candidates(state, 2 * k)[1] == 2 * k:
                     return state
             last_gain = gain
-        while state.columns.rank:
-            if (trial := self.pruned(state)).loss > state.loss + margin:
+        while k := state.columns.rank:
+            if (trial := self.pruned(state)).loss > state.loss + self.margin(k - 1):
                 break
             state = trial
         return state

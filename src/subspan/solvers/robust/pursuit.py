@@ -106,17 +106,23 @@ class _Solver:
         self.dual[rows], self.target[rows] = self.alpha * clipped, 2 * clipped
         return (self._gram(self.target[rows]),)
 
-    def _advance(self, left: Array, into: Array, right: Array, tau: float, rows: slice) -> tuple[Any, ...]:
+    def _advance(
+        self, left: Array, into: Array, right: Array, tau: float, rows: slice
+    ) -> tuple[Any, ...]:
         target = self.target[rows]
         low_rank = np.matmul(target, into, out=left[rows]) @ right.T
-        data, low_rank, flat, dual = (x.ravel() for x in (self.data[rows], low_rank, target, self.dual[rows]))
+        data, low_rank, flat, dual = (
+            x.ravel() for x in (self.data[rows], low_rank, target, self.dual[rows])
+        )
         sums = pursuit_step(data, low_rank, flat, dual, self.tau, tau, self.alpha, _RELAXATION)
         return self._gram(target), *sums
 
     def _thresholded(self) -> tuple[Array, Array]:
         """The target's singular values less ``tau``, where positive, and their right vectors."""
         shrink = partial(L1(1).shrink, step=self.tau)
-        values, right = _above(self.gram, self.tau) if self.is_narrow else self.svd(self.target, shrink)[1:]
+        values, right = (
+            _above(self.gram, self.tau) if self.is_narrow else self.svd(self.target, shrink)[1:]
+        )
         if self.tau < _GRAM_RESOLVES * values.max(initial=0):
             return full_svd(self.target, shrink)[1:]
         return values, right

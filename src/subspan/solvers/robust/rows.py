@@ -99,7 +99,11 @@ class Rows:
         lines = plain(
             np.column_stack([columns.loadings, columns.means, columns.noise, pulls, columns.tied])
         )
-        scores, masses, (residuals, shares) = np.empty((n, k)), np.empty(n), np.empty((2, len(self.roots)))
+        scores, masses, (residuals, shares) = (
+            np.empty((n, k)),
+            np.empty(n),
+            np.empty((2, len(self.roots))),
+        )
 
         def block(start: int, stop: int) -> tuple[Array, Array]:
             rows, span = slice(start, stop), slice(cells.indptr[start], cells.indptr[stop])
