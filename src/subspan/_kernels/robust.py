@@ -90,7 +90,7 @@ def judge_cells(
         scale = max(1.0, scale * np.sqrt(high / (low + np.sqrt(n) * low / (n + 1e-30))))
         row_scales[i] = scale
 
-        reach = STRICT * (scale - 1) + cut
+        reach, say = STRICT * (scale - 1) + cut, min(1.0, 10 / scale)
         for t in range(n):
             square = error[t] ** 2
             root = 1 / (scale * np.sqrt(1 + (square / reach**2) ** 2))
@@ -100,7 +100,7 @@ def judge_cells(
         for t in range(n):
             j = np.uintp(indices[first + t])
             residuals[first + t], shares[first + t] = error[t], part[t]
-            counts = 1.0 if value[t] else 1.0 - tied[t]
+            counts = say if value[t] else say * (1 - tied[t])
             totals[j, ABOVE] += counts * above[t]
             totals[j, BELOW] += counts * (1 - above[t])
             totals[j, OWN_SHARE] += part[t]

@@ -18,7 +18,8 @@ from subspan.solvers.robust.units import Units
 
 _TOL, _MAX_ITER = 0.05, 30
 _TRIAL_CELLS = 50_000
-_MOST_LOPSIDED = 20.0
+_LEVELS = 0.01, 0.1, 0.5, 0.9, 0.99
+_MOST_LOPSIDED = 50.0
 _LEAST_GAIN = 0.02
 _LEAST_ERROR = 0.4  # Of the typical one, where each is a share of its column's spread.
 
@@ -35,14 +36,20 @@ class Unskewing:
     knees: Array
 
     @classmethod
-    def of(cls, deciles: Array, strength: float) -> Self:
-        """At strength 1, the first and last deciles come out equally far from the median."""
-        low, medians, high = np.nan_to_num(deciles)
-        longer = np.maximum(high - medians, medians - low)
-        down, up = (np.maximum(x, longer / _MOST_LOPSIDED) for x in (medians - low, high - medians))
+    def of(cls, quantiles: Array, strength: float) -> Self:
+        """From the quantiles at ``_LEVELS``.
+
+        At strength 1, the inner or the outer pair, whichever is less lopsided, come out equally
+        far from the median. The knee is at the outer quantile of the short side.
+        """
+        quantiles = np.nan_to_num(quantiles)
+        medians = quantiles[2]
+        sides = np.array([medians - quantiles[:2], quantiles[:2:-1] - medians])
+        down, up = np.maximum(sides, sides.max(axis=0) / _MOST_LOPSIDED)
         with np.errstate(divide="ignore", invalid="ignore"):
-            bends = strength * np.nan_to_num(1 / down - 1 / up)
-        return cls(medians, bends, (1 - np.abs(bends) * np.minimum(down, up)) ** 2)
+            outer, inner = np.nan_to_num(1 / down - 1 / up)
+        bends = strength * np.median([outer, inner, 0 * inner], axis=0)
+        return cls(medians, bends, 1 - np.abs(bends) * np.minimum(down[0], up[0]))
 
     def apply(self, cells: Cells) -> tuple[Cells, float]:
         """The mapped cells, and the mean log of the map's slope."""
@@ -99,9 +106,9 @@ class Modeller:
     def choose_scale(self, trusted: Array) -> Unskewing:
         """Of three strengths, the one under which a sample of the table is likeliest."""
         cells = self.readings.cells
-        deciles = self.readings.quantiles(np.where(trusted, cells.values, np.nan), 0.1, 0.5, 0.9)
-        options = [Unskewing.of(deciles, strength) for strength in (0, 0.6, 1)]
-        if np.quantile(options[-1].knees, 0.25) > 0.64:
+        quantiles = self.readings.quantiles(np.where(trusted, cells.values, np.nan), *_LEVELS)
+        options = [Unskewing.of(quantiles, strength) for strength in (0, 0.6, 1)]
+        if np.quantile(options[-1].knees, 0.25) > 0.7:
             return options[0]
         lines = cells.rows if cells.shape[0] >= cells.shape[1] else cells.columns
         share = max(_TRIAL_CELLS / trusted.sum(), 200 / max(cells.shape))

@@ -84,20 +84,22 @@ def find_anomalies(
     readings, rows = _in_order(data)
     runs = find_runs(readings, rate)
     checked = _checkable(readings, _outside(readings, runs))
-    usable = readings.spread_out(checked)
-    if not (usable & _outside(readings, runs)).any():
+    moving = readings.spread_out(checked) & _outside(readings, runs)
+    if not moving.any():
         raise ValueError(
             f"Nothing can be checked: no column has {_LEAST_READINGS} values or more that vary."
         )
     with threads(n_jobs) as pool:
         modeller = Modeller(readings, n_components, make_rng(random_state), pool)
-        expectation, stretches = _check_sensors(modeller, runs, usable, rate)
-        findings = [_sensor(each, expectation) for each in stretches]
-        findings += _check_the_rest(
-            readings, expectation, usable & _outside(readings, stretches), rate
-        )
+        expectation, changes = _check_sensors(modeller, moving, rate)
+    named = {readings.cells.columns[each.span.start] for each in changes}
+    noisy = find_noisy_sensors(readings, expectation, rate)
+    noisy = [each for each in noisy if readings.cells.columns[each.span.start] not in named]
+    findings = [_sensor(each, expectation) for each in runs + changes + noisy]
+    findings += _check_the_rest(readings, expectation, moving & _outside(readings, changes), rate)
     frame = _as_frame(findings, data, readings, rows, expectation)
-    unchecked = data.column_axis.ids(np.flatnonzero(~checked)).tolist()
+    dead = [readings.cells.columns[run.span.start] for run in runs]
+    unchecked = data.column_axis.ids(np.setdiff1d(np.flatnonzero(~checked), dead)).tolist()
     frame.attrs = {"rank": expectation.rank, "unchecked_columns": unchecked}
     return frame
 
@@ -128,11 +130,10 @@ def _checkable(readings: Readings, sound: Array) -> Array:
 
 
 def _check_sensors(
-    modeller: Modeller, runs: list[Stretch], usable: Array, rate: float
+    modeller: Modeller, moving: Array, rate: float
 ) -> tuple[Expectation, list[Stretch]]:
     """A faulty sensor makes its like look faulty too, so the clearest is set aside and all redone."""
     readings, rows = modeller.readings, modeller.readings.cells.rows
-    moving = usable & _outside(readings, runs)
     scale = modeller.choose_scale(moving)
     aside: list[Stretch] = []
     for _ in range(3):
@@ -147,10 +148,7 @@ def _check_sensors(
                 aside.append(change)
         if len(aside) == before:
             break
-    noisy = find_noisy_sensors(readings, expectation, rate)
-    named = {readings.cells.columns[each.span.start] for each in changes}
-    noisy = [each for each in noisy if readings.cells.columns[each.span.start] not in named]
-    return expectation, runs + changes + noisy
+    return expectation, changes
 
 
 def _check_the_rest(

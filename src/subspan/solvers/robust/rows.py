@@ -120,7 +120,7 @@ class Rows:
                 indptr, part.indices, part.values, roots, lines, scores[rows], spread,
                 leverages[rows], cut, self.scales[rows], residuals[span], shares[span], totals, work,
             )  # fmt: skip
-            masses[rows] = part.counts / self.scales[rows] ** 2
+            masses[rows] = part.counts / np.maximum(self.scales[rows] / 2, 1) ** 2
             spread = (spread * np.sqrt(masses[rows, None, None])).reshape((stop - start) * k, k)
             return spread.T @ spread, totals
 
