@@ -183,7 +183,7 @@ def test_sparse_input_stays_sparse(rng):
     with pytest.warns(EmptyColumnWarning):
         model = fit(huge)
     assert model.outliers().shape == huge.shape
-    with pytest.raises(ValueError, match="7.2 GB"):
+    with pytest.raises(ValueError, match=r"7\.2 GB"):
         model.low_rank()
     with pytest.raises(ValueError, match="The default method works on the observed cells"):
         fit(huge, method="pcp")

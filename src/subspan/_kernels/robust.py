@@ -12,6 +12,7 @@ STRICT, LENIENT = 1.5, 2.7
 MIDDLE = 0.3745
 # The totals that ``judge_cells`` keeps for each column.
 ABOVE, BELOW, OWN_SHARE, MASS = range(4)
+CHUNK = 200  # Cells of a row that are worked on together, in the nearest cache.
 
 
 @kernel
@@ -49,59 +50,54 @@ def judge_cells(
     A line of ``columns`` holds the loadings, then the mean, the noise variance, the reciprocal of
     the column's total weight, and 1 if zeros say nothing of the noise. ``residuals`` gets the
     errors of prediction in standard deviations for a row of usual noise, and ``shares`` the part
-    of their variance that is the cell's own noise. ``work`` has ``k + 8`` lines, each as long as
-    the longest row.
+    of their variance that is the cell's own noise. ``work`` has ``k + 5`` lines of ``CHUNK``.
     """
     k = scores.shape[1]
-    error, noise, pull, tied = work[k], work[k + 1], work[k + 2], work[k + 3]
-    part, doubt, value, above = work[k + 4], work[k + 5], work[k + 6], work[k + 7]
+    error, noise, pull, part, doubt = work[k], work[k + 1], work[k + 2], work[k + 3], work[k + 4]
     for i in range(scores.shape[0]):
-        first, n = np.uintp(indptr[i]), np.uintp(indptr[i + 1] - indptr[i])
-        for t in range(n):  # Transposed, so that the loops below run along the cells.
-            j = np.uintp(indices[first + t])
-            for a in range(k + 4):
-                work[a, t] = columns[j, a]
-        for t in range(n):
-            value[t], doubt[t] = values[first + t], 0.0
-            error[t] = value[t] - error[t]
-        for a in range(k):
-            score, factor = scores[i, a], covariance_roots[i, a, a]
-            for t in range(n):
-                error[t] -= score * work[a, t]
-                part[t] = factor * work[a, t]
-            for b in range(a):
-                factor = covariance_roots[i, a, b]
-                for t in range(n):
-                    part[t] += factor * work[b, t]
-            for t in range(n):
-                doubt[t] += part[t] * part[t]
-
         scale, leverage, high = row_scales[i], leverages[i], 0.0
-        for t in range(n):
-            weight = roots[first + t] ** 2
-            by_row = max(1 - weight * doubt[t] / noise[t], 1e-12)
-            by_column = max(1 - weight * pull[t] * leverage, 0.05)
-            variance = noise[t] * by_row + doubt[t] / scale**2
-            part[t] = noise[t] * by_row * by_column / variance
-            error[t] /= np.sqrt(variance * by_row * by_column)
-            high += error[t] ** 2 / (error[t] ** 2 + MIDDLE * scale**2)
-        # A row is noisy if half its cells are far out, by more than chance among so few allows.
-        low = n - high + 1e-30
-        scale = max(1.0, scale * np.sqrt(high / (low + np.sqrt(n) * low / (n + 1e-30))))
-        row_scales[i] = scale
+        for start in range(indptr[i], indptr[i + 1], CHUNK):
+            first, n = np.uintp(start), np.uintp(min(CHUNK, indptr[i + 1] - start))
+            for t in range(n):  # Transposed, so that the loops below run along the cells.
+                j = np.uintp(indices[first + t])
+                for a in range(k + 3):
+                    work[a, t] = columns[j, a]
+                error[t], doubt[t] = values[first + t] - error[t], 0.0
+            for a in range(k):
+                score, factor = scores[i, a], covariance_roots[i, a, a]
+                for t in range(n):
+                    error[t] -= score * work[a, t]
+                    part[t] = factor * work[a, t]
+                for b in range(a):
+                    factor = covariance_roots[i, a, b]
+                    for t in range(n):
+                        part[t] += factor * work[b, t]
+                for t in range(n):
+                    doubt[t] += part[t] * part[t]
+            for t in range(n):
+                weight = roots[first + t] ** 2
+                by_row = max(1 - weight * doubt[t] / noise[t], 1e-12)
+                by_both = by_row * max(1 - weight * pull[t] * leverage, 0.05)
+                variance = noise[t] * by_row + doubt[t] / scale**2
+                residual = error[t] / np.sqrt(variance * by_both)
+                residuals[first + t], shares[first + t] = residual, noise[t] * by_both / variance
+                high += residual**2 / (residual**2 + MIDDLE * scale**2)
 
+        # A row is noisy if half its cells are far out, by more than chance among so few allows.
+        count = max(indptr[i + 1] - indptr[i], 1)
+        odds = high / max(count - high, 1e-30) / (1 + 1 / np.sqrt(count))
+        row_scales[i] = scale = max(1.0, scale * np.sqrt(odds))
         reach, say = STRICT * (scale - 1) + cut, min(1.0, 10 / scale)
-        for t in range(n):
-            square = error[t] ** 2
-            root = 1 / (scale * np.sqrt(1 + (square / reach**2) ** 2))
+        begin, end = np.uintp(indptr[i]), np.uintp(indptr[i + 1])
+        for t in range(begin, end):
+            root = 1 / (scale * np.sqrt(1 + (residuals[t] / reach) ** 4))
             # Trust returns slowly, or two cells that contradict each other would alternate.
-            roots[first + t] = min(root, (root + roots[first + t]) / 2)
-            above[t] = square / (square + MIDDLE)
-        for t in range(n):
-            j = np.uintp(indices[first + t])
-            residuals[first + t], shares[first + t] = error[t], part[t]
-            counts = say if value[t] else say * (1 - tied[t])
-            totals[j, ABOVE] += counts * above[t]
-            totals[j, BELOW] += counts * (1 - above[t])
-            totals[j, OWN_SHARE] += part[t]
-            totals[j, MASS] += roots[first + t] ** 2
+            roots[t] = min(root, (root + roots[t]) / 2)
+        for t in range(begin, end):
+            j = np.uintp(indices[t])
+            below = MIDDLE / (residuals[t] ** 2 + MIDDLE)
+            counts = say * (1 - columns[j, k + 3] * (values[t] == 0))
+            totals[j, ABOVE] += counts * (1 - below)
+            totals[j, BELOW] += counts * below
+            totals[j, OWN_SHARE] += shares[t]
+            totals[j, MASS] += roots[t] ** 2

@@ -1,7 +1,7 @@
 """``subspan anomalies``."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -65,7 +65,7 @@ def anomalies(
     tell([opening, *_summary(found, unchecked)], running.quiet)
 
 
-def _names(table: "Table", ids: list[object]) -> list[object]:
+def _names(table: "Table", ids: list[Any]) -> list[Any]:
     """A table's columns go by their names in the file, or by their numbers from 1."""
     import pandas as pd
 
@@ -99,7 +99,7 @@ def _rounded(expected: "Array", seen: "Array") -> list[float]:
     return [round(float(value), int(max(d, 0))) for value, d in zip(expected, digits, strict=True)]
 
 
-def _summary(found: "pd.DataFrame", unchecked: list[object]) -> Iterator[str]:
+def _summary(found: "pd.DataFrame", unchecked: list[Any]) -> Iterator[str]:
     if unchecked:
         yield f"Too few values that vary to check {listed(unchecked)}."
     if not found.attrs["rank"]:

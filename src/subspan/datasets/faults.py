@@ -22,7 +22,7 @@ def add_outliers(
 def add_faults(
     table: Any, *, n_spikes: int = 20, n_rows: int = 3, size: float = 3.0, random_state: Any = None
 ) -> tuple[Array, pd.DataFrame]:
-    """A copy of a sensor table with faults, and their ``fault``, ``column``, ``start`` and ``stop``.
+    """A sensor table with faults added, and their ``fault``, ``column``, ``start`` and ``stop``.
 
     Sizes are in each column's standard deviations. For a fifth of the rows each, one sensor is
     ``stuck``, one is ``drifting`` steadily away to ``size``, and one is ``noisy`` by a third of

@@ -285,7 +285,7 @@ class RobustPCA(
         if form.library.is_pandas():
             return pd.DataFrame(table, form.rows.labels, self._columns.labels, copy=False)
         names = [str(name) for name in self._columns.ids()]
-        return nw.from_numpy(table, names, backend=form.library).to_native()
+        return nw.from_numpy(table, names, backend=form.library.to_native_namespace()).to_native()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -47,14 +47,14 @@ class Noise:
         total, number = (each[high] - each[low] for each in sums)
         self.clues = {
             "level": others(cells.columns.astype(np.intp) * (len(_LEVELS) + 1) + level, 10),
-            "common level": others(level, 10),
+            "common level": others(np.asarray(level), 10),
             "row": others(cells.rows, 3),
             "time": (total - sizes) / (number - counted + 3),
         }
         self.residuals, self.sizes, self.trusted = residuals, sizes, trusted
 
     def scores(self, *clues: str) -> Array:
-        """The residuals in the standard deviations that the level, and the ``row`` or ``time``, suggest."""
+        """The residuals over the noise that the level suggests, with the ``row`` or ``time``."""
         clues = "level", "common level", *clues
         design = np.array([self.clues[name] for name in clues])
         known = design * self.trusted

@@ -77,7 +77,7 @@ class Expectation(NamedTuple):
     """For each cell, on the unskewed scale, the value expected and its standard error.
 
     ``residuals`` are the misfits in those errors, and 0 where nothing could be expected.
-    ``noisiness`` is each column's noise over its signal, and ``reach`` each row's mean square score.
+    ``noisiness`` is each column's noise over its signal; ``reach``, each row's mean square score.
     """
 
     unskewing: Unskewing
@@ -98,10 +98,10 @@ class Modeller:
         self.readings, self.rank, self.threads = readings, rank, threads
         self.seed = int(rng.integers(2**63))
 
-    def _fit(self, cells: Cells) -> tuple[Units, Fit]:
+    def _fit(self, cells: Cells, rank: int | None) -> tuple[Units, Fit]:
         units, rng = Units.of(cells), np.random.default_rng(self.seed)
         rows = units.standardise(cells.by_row())
-        return units, fit_factors(rows, units, self.rank, _TOL, _MAX_ITER, rng, self.threads)
+        return units, fit_factors(rows, units, rank, _TOL, _MAX_ITER, rng, self.threads)
 
     def choose_scale(self, trusted: Array) -> Unskewing:
         """Of three strengths, the one under which a sample of the table is likeliest."""
@@ -113,10 +113,11 @@ class Modeller:
         lines = cells.rows if cells.shape[0] >= cells.shape[1] else cells.columns
         share = max(_TRIAL_CELLS / trusted.sum(), 200 / max(cells.shape))
         chosen = np.random.default_rng(self.seed).random(max(cells.shape)) < share
-        sample, losses = cells[trusted & chosen[lines]], []
+        sample, losses, rank = cells[trusted & chosen[lines]], [], self.rank
         for option in options if len(sample) else ():
             mapped, slope = option.apply(sample)
-            units, fit = self._fit(mapped)
+            units, fit = self._fit(mapped, rank)
+            rank = fit.columns.rank or self.rank
             losses.append(fit.loss + np.log(units.spreads)[sample.columns].mean() - slope)
         best = int(np.argmin(losses or [0]))
         return options[best if best and losses[best] < losses[0] - _LEAST_GAIN else 0]
@@ -124,7 +125,7 @@ class Modeller:
     def expect(self, unskewing: Unskewing, trusted: Array) -> Expectation:
         """Trusted cells are predicted from the rest of their row, and others from all of it."""
         cells = unskewing.apply(self.readings.cells)[0]
-        units, (columns, *_) = self._fit(cells[trusted])
+        units, (columns, *_) = self._fit(cells[trusted], self.rank)
         order = np.flatnonzero(trusted)[np.argsort(cells.rows[trusted], kind="stable")]
         solved = solve_robustly(units.standardise(cells[order].by_row()), columns, self.threads)
 
@@ -134,7 +135,7 @@ class Modeller:
         sampling = EntrySampling(cells.transposed().by_row())
         values = sampling(Factored(columns.loadings, solved.scores))
         values = spreads * values + (units.centres + units.spreads * columns.means)[cells.columns]
-        # Beyond a thousand errors a cell had no weight, and subtracting its misfit would lose digits.
+        # A cell that far out had no weight, and subtracting its misfit would lose digits.
         near = np.abs(solved.residuals) < 1e3
         errors, used = spreads * np.sqrt(variances), order[near]
         values[used] = cells.values[used] - solved.residuals[near] * errors[used]
@@ -152,7 +153,7 @@ class Modeller:
     def _unsqueezed(
         self, seen: Array, expected: Array, errors: Array, unskewing: Unskewing
     ) -> Array:
-        """The logarithm would hide a huge value, so undo it beyond all that is usual or expected."""
+        """The logarithm would hide a huge value, so undo it beyond what is usual or expected."""
         if not unskewing.bends.any():
             return seen
         bends = self.readings.spread_out(unskewing.bends)

@@ -132,7 +132,7 @@ def _checkable(readings: Readings, sound: Array) -> Array:
 def _check_sensors(
     modeller: Modeller, moving: Array, rate: float
 ) -> tuple[Expectation, list[Stretch]]:
-    """A faulty sensor makes its like look faulty too, so the clearest is set aside and all redone."""
+    """A faulty sensor makes its like look faulty too, so set the clearest aside and refit."""
     readings, rows = modeller.readings, modeller.readings.cells.rows
     scale = modeller.choose_scale(moving)
     aside: list[Stretch] = []
@@ -207,5 +207,5 @@ def _as_frame(
             "first_row": first_row, "last_row": last_row, "n_cells": sizes,
         }
     )  # fmt: skip
-    order = np.lexsort([-scores, pd.Index(_KINDS).get_indexer(frame["kind"])])
+    order = np.lexsort([-scores, pd.Index(_KINDS).get_indexer(pd.Index(kinds))])
     return frame.iloc[order].reset_index(drop=True)

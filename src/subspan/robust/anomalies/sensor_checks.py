@@ -40,7 +40,7 @@ def find_runs(readings: Readings, rate: float) -> list[Stretch]:
     repeats = (elsewhere - (n_runs[sensors[long]] - 1) + 1 + 2 * usual) / (elsewhere + 3 + 1e-9)
     alike = np.flatnonzero(np.isin(values[starts], values[starts[long]]))
     same = pd.Series(lengths[alike], alike).groupby([sensors[alike], values[starts[alike]]])
-    total, number = (same.transform(how).loc[long].to_numpy() for how in ("sum", "size"))
+    total, number = (same.transform(how).loc[pd.Index(long)].to_numpy() for how in ("sum", "size"))
     total = total - lengths[long]
     repeats = np.maximum(repeats, (total - (number - 1) + 2 * repeats) / (total + 2))
     # Real runs last longer than independent repeats would, hence the half.
@@ -171,7 +171,7 @@ def _medians(table: Array) -> Array:
 
 
 def _extent(values: Array, start: int, stop: int, change: float) -> tuple[int, int]:
-    """The stretch around ``values[start:stop]`` over which values stay raised, by cumulative sums."""
+    """The stretch around ``start:stop`` over which values stay raised, by cumulative sums."""
     bar = min(change / 2, 2)
     gains = np.clip(values - bar, -2 * bar, 2 * bar)
     running = np.append(0, np.cumsum(gains))

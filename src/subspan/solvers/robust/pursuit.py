@@ -3,7 +3,7 @@
 The method is over-relaxed ADMM with threshold ``tau = 1 / mu``. Three things make it quick. A tall
 matrix is thresholded through the Gram matrix of its short side, in one pass over blocks that stay
 in cache. A large one gets a warm partial SVD. And ``tau`` follows the ratio of the distances that
-the primal and the dual travel (as in Applegate et al. 2021), so it needs no schedule.
+the primal and the dual travel, so it needs no schedule.
 """
 
 from collections.abc import Callable, Iterator
@@ -140,7 +140,7 @@ class _Solver:
             objective, self.tau, gap = values.sum() + self.alpha * misfit, tau, 1.0
             # Neither a large mean nor gross outliers may hide that the rest is still far off.
             size = np.clip(10 * (objective - values.max(initial=0)), 1e-7 * objective, objective)
-            settled = np.sqrt(distance) <= goal * min(max(np.linalg.norm(values), 1), size)
+            settled = np.sqrt(distance) <= goal * min(max(float(np.linalg.norm(values)), 1), size)
             near = abs(objective - product) <= goal * size
             if (settled and near and done >= check_at) or done == max_iter:
                 gap = self._gap(objective, goal * size) / size

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from subspan._kernels.jit import plain
-from subspan._kernels.robust import LENIENT, judge_cells
+from subspan._kernels.robust import CHUNK, LENIENT, judge_cells
 from subspan._typing import Array
 from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.ridge import solve_rows
@@ -109,13 +109,13 @@ class Rows:
             rows, span = slice(start, stop), slice(cells.indptr[start], cells.indptr[stop])
             indptr, roots = cells.indptr[start : stop + 1] - span.start, self.roots[span]
             part = CompressedRows(indptr, cells.indices[span], cells.values[span], m, roots)
-            spread = np.empty((stop - start, 0, 0))
+            spread: Array = np.empty((stop - start, 0, 0))
             if k:
                 scores[rows], _, _, spread = solve_rows(
                     part, columns.loadings, np.eye(k), shifts=columns.means,
                     column_weights=1 / columns.noise, covariance=True,
                 )  # fmt: skip
-            totals, work = np.zeros((m, 4)), np.empty((k + 8, part.counts.max(initial=0)))
+            totals, work = np.zeros((m, 4)), np.empty((k + 5, CHUNK))
             judge_cells(
                 indptr, part.indices, part.values, roots, lines, scores[rows], spread,
                 leverages[rows], cut, self.scales[rows], residuals[span], shares[span], totals, work,
