@@ -139,7 +139,7 @@ class _Solver:
             self.gram, misfit, distance, product = self._sweep(step)
             objective, self.tau, gap = values.sum() + self.alpha * misfit, tau, 1.0
             # Neither a large mean nor gross outliers may hide that the rest is still far off.
-            size = np.clip(10 * (objective - values.max(initial=0)), 1e-7 * objective, objective)
+            size = np.clip(10 * (objective - values.max(initial=0)), 1e-5 * objective, objective)
             settled = np.sqrt(distance) <= goal * min(max(float(np.linalg.norm(values)), 1), size)
             near = abs(objective - product) <= goal * size
             if (settled and near and done >= check_at) or done == max_iter:
@@ -155,7 +155,7 @@ class _Solver:
                 now = self.target[some] - tau * self.dual[some], self.dual[some].copy()
                 primal, dual = (np.linalg.norm(a - b) for a, b in zip(now, marks, strict=True))
                 if dual:
-                    tau = float(np.clip(0.7 * primal / dual, tau / 10, tau * 10))
+                    tau = float(np.clip(0.7 * primal / dual, tau / 5, tau * 5))
                 marks, tune_at = now, done + 2 + done // 3
 
     def _gap(self, objective: float, goal: float) -> float:

@@ -4,6 +4,7 @@ A step solves the rows, judges each cell by the rest of its row and column, and 
 the columns' noise and their loadings.
 """
 
+from collections import deque
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,13 +17,14 @@ from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.ridge import solve_rows
 from subspan.linalg.threads import Threads
 from subspan.progress import report
+from subspan.solvers.limits import LEAST_NOISE
 from subspan.solvers.robust.rows import Columns, Judgement, Rows
 from subspan.solvers.robust.units import MAD_TO_SD
 
-_LEAST_NOISE = 1e-16  # A variance, for columns of spread 1.
 _LEAST_SHARE = 0.05  # Of a column's error of prediction, at least this much is its own noise.
 _KEPT, _KEPT_VARIANCE = 3.0, 0.9733  # The variance of a standard normal within that distance.
 _TRIAL_TOL, _TRIAL_STEPS = 0.1, 25
+_SWING = 12
 _LOSS_CELLS = 200_000
 
 
@@ -58,7 +60,9 @@ class Reweighting:
         """Step from these columns and a copy of these weights, until that no longer helps."""
         state = self._step(columns, rows.copy(), STRICT, None)
         for _ in range(most - 1):
-            change, fall = self._progress(state)
+            old, new = state.last.columns, state.columns
+            fall = np.average(np.log(old.noise / new.noise), weights=self.by_column.counts)
+            change = self._move(old, new)
             if change < _TRIAL_TOL or (abs(fall) < 0.02 and change < 3 * _TRIAL_TOL):
                 break
             state = self._step(state.columns, state.rows, STRICT, state.influence)
@@ -66,19 +70,24 @@ class Reweighting:
 
     def finish(self, state: State, tol: float, max_iter: int) -> tuple[State, bool]:
         """Step with lenient weights, and say whether the columns' moves fell below ``tol``."""
+        path = deque([state.columns], maxlen=_SWING + 1)
         for _ in range(max_iter):
             state = self._step(state.columns, state.rows, LENIENT, state.influence)
-            if self._progress(state)[0] < tol:
+            path.append(state.columns)
+            # A few columns may swing to and fro for ever, so the net move counts too.
+            last, net = self._move(path[-2], path[-1]), self._move(path[0], path[-1], len(path) - 1)
+            if last < tol or (len(path) > _SWING and net < tol):
                 return state, True
         return state, False
 
-    def _progress(self, state: State) -> tuple[float, float]:
-        """How far the last step moved the columns, relative to their noise, and how that fell."""
-        old, new = state.last.columns, state.columns
-        moves = np.square(new.loadings - old.loadings).sum(axis=1) + (new.means - old.means) ** 2
-        falls, counts = np.log(old.noise / new.noise), self.by_column.counts
-        moves = np.minimum(moves / np.maximum(new.noise, old.noise) + falls**2 / 4, 1)
-        return float(np.sqrt(np.average(moves, weights=counts))), np.average(falls, weights=counts)
+    def _move(self, old: Columns, new: Columns, n_steps: int = 1) -> float:
+        """How far the columns moved in a step, relative to their noise."""
+        left, _, right = np.linalg.svd((new.loadings.T / new.noise) @ old.loadings)
+        turned = new.loadings @ left @ right  # A turn of the axes changes nothing.
+        moves = np.square(turned - old.loadings).sum(axis=1) + (new.means - old.means) ** 2
+        moves = moves / np.maximum(new.noise, old.noise) + np.log(old.noise / new.noise) ** 2 / 4
+        moves = np.minimum(moves / n_steps**2, 1)
+        return float(np.sqrt(np.average(moves, weights=self.by_column.counts)))
 
     def loss(self, state: State) -> float:
         """Minus the mean log density of the errors, under a t with 2 degrees and the best scale."""
@@ -133,7 +142,7 @@ class Reweighting:
     def _steadied(self, found: Judgement, factors: Array) -> Array:
         """The noise that the cells were judged by, times ``factors`` and kept from collapsing."""
         counts, totals = self.by_column.counts, found.totals
-        own = np.maximum(found.columns.noise * factors, _LEAST_NOISE)
+        own = np.maximum(found.columns.noise * factors, LEAST_NOISE)
         errors = own * np.maximum(counts, 1) / np.maximum(totals[:, OWN_SHARE], 1e-3)
         # Columns with few cells borrow from the rest, as far as those agree.
         spare = totals[:, ABOVE] + totals[:, BELOW] - found.columns.rank
@@ -143,5 +152,5 @@ class Reweighting:
         logs -= doubts / (doubts + spread) * np.clip(apart, -1, 1)
         # No column is far more exact than the rest, nor than its rounding unless all of them are.
         high = np.quantile(own[counts > 0], 0.9)
-        least = np.clip(self._rounding, max(1e-6 * high, _LEAST_NOISE), 100 * high)
+        least = np.clip(self._rounding, max(1e-6 * high, LEAST_NOISE), 100 * high)
         return np.asarray(np.max([np.exp(logs), _LEAST_SHARE * errors, least], axis=0))

@@ -117,8 +117,9 @@ class Rows:
                 )  # fmt: skip
             totals, work = np.zeros((m, 4)), np.empty((k + 5, CHUNK))
             judge_cells(
-                indptr, part.indices, part.values, roots, lines, scores[rows], spread,
-                leverages[rows], cut, self.scales[rows], residuals[span], shares[span], totals, work,
+                indptr, part.indices, part.values, roots,
+                lines, scores[rows], spread, leverages[rows], cut,
+                self.scales[rows], residuals[span], shares[span], totals, work,
             )  # fmt: skip
             masses[rows] = part.counts / np.maximum(self.scales[rows] / 2, 1) ** 2
             spread = (spread * np.sqrt(masses[rows, None, None])).reshape((stop - start) * k, k)
