@@ -93,6 +93,23 @@ def test_a_far_row_is_extreme_if_it_follows_the_pattern_and_else_a_misfit():
     assert set(zip(found["fault"], found["row"], strict=True)) == {("extreme", 5), ("misfit", 6)}
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_shift_over_half_the_rows_hides_no_gross_value(seed):
+    table = low_rank(seed)[0]
+    table[200:, 4] += 1
+    table[300, 4] = 500
+    found = find_anomalies(table)
+    assert found[["fault", "column"]].to_numpy().tolist() == [["drifting", 4], ["spike", 4]]
+    assert min(abs(found[["first_row", "last_row"]].iloc[0] - 200)) <= 5
+
+
+def test_bad_rows_do_not_excuse_each_other(rng):
+    table = low_rank()[0]
+    table[100:130] = rng.normal(size=(30, 16))
+    found = find_anomalies(table)
+    assert sorted(found["row"][found["kind"] == "row"]) == list(range(100, 130))
+
+
 def test_zeros_at_night_are_not_stuck(rng):
     sun = np.maximum(np.sin(np.arange(600) * np.pi / 24), 0)[:, None].round(9)
     table = sun * rng.uniform(1, 2, 10) * rng.lognormal(0, 0.05, (600, 10))

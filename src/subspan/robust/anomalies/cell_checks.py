@@ -107,11 +107,19 @@ def find_rows(
     rows, n = readings.cells.rows, readings.cells.shape[0]
     order = np.flatnonzero(trusted)[np.argsort(rows[trusted], kind="stable")]
     counts = np.bincount(rows[order], minlength=n)
-    indptr, sizes = np.append(0, np.cumsum(counts)), np.abs(noise.scores("time"))
+    indptr, sizes = np.append(0, np.cumsum(counts)), np.abs(noise.scores())
     if (judged := np.flatnonzero(counts >= _ROW_CELLS)).size < _LEAST_ROWS:
         return
-    misfits = group_quantiles(indptr, sizes[order], [0.65])[0, judged]
-    scores, chances = _standing_out(misfits, 0.8 / counts[judged])
+
+    def logs(sizes: Array) -> Array:
+        return _centred_logs(group_quantiles(indptr, sizes[order], [0.65])[0, judged])
+
+    # A row may stand out among all rows, or only among its neighbours in time.
+    local = logs(np.abs(noise.scores("time")))
+    near = np.median([np.roll(local, lag) for lag in (-3, -2, -1, 1, 2, 3)], axis=0)
+    local -= _persistence(local, near, 1) * near
+    overall, nearby = (_standing_out(x, 0.8 / counts[judged]) for x in (logs(sizes), local))
+    scores, chances = np.maximum(overall[0], nearby[0]), 2 * np.minimum(overall[1], nearby[1])
     n_spikes = np.bincount(rows[spikes.telling], minlength=n)[judged]
     is_bad = n_spikes >= np.maximum(counts[judged] / 3, 3)
     is_bad[discoveries(chances, rate / 2)] = True
@@ -124,7 +132,7 @@ def find_rows(
     yield findings("misfit", scores, np.flatnonzero(is_bad), sizes)
     if expectation.rank:
         doubts = np.full(judged.size, 0.4 / expectation.rank)
-        scores, chances = _standing_out(np.sqrt(expectation.reach[judged]), doubts)
+        scores, chances = _standing_out(_centred_logs(np.sqrt(expectation.reach[judged])), doubts)
         chosen = discoveries(np.where(is_bad, 1, chances), rate / 2)
         if chosen.size:
             yield findings(
@@ -132,12 +140,14 @@ def find_rows(
             )
 
 
-def _standing_out(sizes: Array, doubts: Array) -> tuple[Array, Array]:
-    """Scores and chances of sizes whose logs have at least about the variances ``doubts``."""
+def _centred_logs(sizes: Array) -> Array:
+    """For sizes that should be about 1. If most rows fit too well, they set no standard."""
     logs = np.log(np.maximum(sizes, 0.1))
-    logs -= max(float(np.median(logs)), -0.5)
-    near = np.median([np.roll(logs, lag) for lag in (-3, -2, -1, 1, 2, 3)], axis=0)
-    logs -= _persistence(logs, near, 1) * near
+    return np.asarray(logs - max(float(np.median(logs)), -0.5))
+
+
+def _standing_out(logs: Array, doubts: Array) -> tuple[Array, Array]:
+    """Scores and chances of values around 0 that have at least about the variances ``doubts``."""
     between = max(standard_size(logs[logs >= 0]) ** 2 - float(np.median(doubts)), 0)
     scores = logs / np.sqrt(doubts + between)
     chances, above = np.ones(scores.size), scores > 0

@@ -22,6 +22,7 @@ from subspan.robust.anomalies.sensor_checks import (
 from subspan.robust.inputs import check_rank, unweighted
 
 _LEAST_READINGS = 8
+_GROSS = 10.0
 _KINDS = "sensor", "row", "cell"
 
 
@@ -38,7 +39,7 @@ def find_anomalies(
     Each cell is predicted from the rest of its row by the model of ``RobustPCA``, after skewed
     columns are made symmetric if that predicts better. The noise may differ by column, by row, by
     level and over time, and what counts as large is learnt from the tail of the table's own
-    residuals. Each fault is listed once: the cells of a listed sensor or row are not listed again.
+    residuals. The cells of a listed row or stretch are not listed again, unless far worse still.
 
     Parameters
     ----------
@@ -96,6 +97,7 @@ def find_anomalies(
     noisy = find_noisy_sensors(readings, expectation, rate)
     noisy = [each for each in noisy if readings.cells.columns[each.span.start] not in named]
     findings = [_sensor(each, expectation) for each in runs + changes + noisy]
+    findings += [_worse_still(each, expectation) for each in changes]
     findings += _check_the_rest(readings, expectation, moving & _outside(readings, changes), rate)
     frame = _as_frame(findings, data, readings, rows, expectation)
     dead = [readings.cells.columns[run.span.start] for run in runs]
@@ -143,7 +145,11 @@ def _check_sensors(
         changes = find_changes(readings, expectation.residuals, noise.scores("row"), moving, rate)
         busy, before = np.zeros(readings.cells.shape[0], bool), len(aside)
         for change in sorted(changes, key=lambda each: -each.score):
-            if trusted[change.span].mean() > 0.5 and busy[rows[change.span]].mean() < 0.5:
+            # A sensor loses one stretch at most, and keeps enough to be modelled.
+            whole = readings.span(readings.cells.columns[change.span.start])
+            is_first = (trusted[whole] == moving[whole]).all()
+            is_part = trusted[change.span].sum() < 0.7 * trusted[whole].sum()
+            if is_first and is_part and busy[rows[change.span]].mean() < 0.5:
                 busy[rows[change.span]] = True
                 aside.append(change)
         if len(aside) == before:
@@ -175,6 +181,14 @@ def _sensor(stretch: Stretch, expectation: Expectation) -> Findings:
     telling = span.start + by_size[9 * by_size.size // 10]
     fields = stretch.score, telling, span.start, span.stop - 1, by_size.size
     return Findings("sensor", stretch.fault, *(np.array([field]) for field in fields))
+
+
+def _worse_still(stretch: Stretch, expectation: Expectation) -> Findings:
+    """Cells that are gross even for a faulty stretch."""
+    sizes = np.abs(expectation.residuals[stretch.span])
+    sizes /= max(np.quantile(sizes, 0.9) / 1.64, 1)
+    at = np.flatnonzero(sizes > _GROSS)
+    return Findings("cell", "spike", sizes[at], *[stretch.span.start + at] * 3, np.ones_like(at))
 
 
 def _as_frame(

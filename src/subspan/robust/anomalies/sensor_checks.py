@@ -17,6 +17,7 @@ _SHORTEST_RUN = 6
 _BLOCK_ROWS, _LEAST_BLOCKS, _MOST_BLOCKS = 8, 6, 64
 _LENGTHS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32
 _LEAST_DRIFT = 1.5  # In the sensor's standard errors.
+_LEAST_UNIT = 0.4
 _LEAST_NOISE_RATIO = 1.7
 _LEAST_SENSORS = 5
 _LEAST_IN_BLOCK = 3
@@ -98,6 +99,11 @@ def find_changes(
     blocks = _Blocks(readings, usable, count)
     roots = np.sqrt(np.maximum(blocks.counts, 1))
     scatter = MAD_TO_SD * blocks.medians(np.abs(residuals - readings.shifted(residuals, -1)))
+    # A long shift inflates the sensor's errors, but not its steps from one reading to the next.
+    units = np.ones(readings.counts.size)
+    units[blocks.sensors] = np.clip(np.nan_to_num(_medians(scatter)) / np.sqrt(2), _LEAST_UNIT, 1)
+    residuals = residuals / readings.spread_out(units)
+    scatter /= units[blocks.sensors, None]
     jitter = np.log(np.clip(np.abs(scores - readings.shifted(scores, -1)), 0, 100) + 0.2)
     loudness = blocks.means(jitter)
     if len(loudness) >= _LEAST_SENSORS:  # A storm shakes every sensor.
@@ -121,12 +127,13 @@ def find_changes(
 def _scan(
     table: Array, least_doubts: Array, is_noise: bool, rate: float
 ) -> Iterator[tuple[int, float, tuple[int, int], float, float]]:
-    """The lines of a table of blocks in which some window departs from the line's own median.
+    """The lines of a table of blocks in which some window departs from what is usual.
 
-    Gives the line, the score, the window, that median and the departure. A window is measured
-    against the steps from block to block, and then against all windows of its length.
+    That is 0 for a shift, and the line's median for noise. Gives the line, the score, the window,
+    the usual value and the departure. A window is measured against the steps from block to block,
+    and then against all windows of its length.
     """
-    bases, is_seen = _medians(table), ~np.isnan(table)
+    bases, is_seen = _medians(table) if is_noise else np.zeros(len(table)), ~np.isnan(table)
     if not is_seen.any():
         return
     changes = table - bases[:, None]

@@ -128,13 +128,17 @@ class _Solver:
         return values, right
 
     def steps(self, tol: float | None, max_iter: int) -> Iterator[Step[Factored]]:
-        """The iterates. Their residual is the relative gap where they may stop, and elsewhere 1."""
+        """The iterates, each valid until the next.
+
+        Their residual is the relative gap where they may stop, and elsewhere 1.
+        """
         some = slice(None, None, 1 + self.data.size // _SAMPLE_CELLS)
         marks = self.target[some] - self.tau * self.dual[some], self.dual[some].copy()
         goal, tau, tune_at, check_at, last_gap = tol or _USUAL_GAP, self.tau, 2, 1, np.inf
+        room = np.empty(self.data.size)
         for done in count(1):
             values, right = self._thresholded()
-            left = np.empty((len(self.data), values.size))
+            left = room[: len(self.data) * values.size].reshape(len(self.data), values.size)
             step = partial(self._advance, left, right * (values / (values + self.tau)), right, tau)
             self.gram, misfit, distance, product = self._sweep(step)
             objective, self.tau, gap = values.sum() + self.alpha * misfit, tau, 1.0
