@@ -87,7 +87,7 @@ def test_sensors_that_are_dead_or_pure_noise_throughout(rng):
 
 
 def test_a_far_row_is_extreme_if_it_follows_the_pattern_and_else_a_misfit():
-    table, truth = low_rank(n=2000)
+    table, truth = low_rank(n=2000, noise=0.5)
     table[5], table[6] = 20 * truth[5] / truth[5].std(), 30 * table[6]
     found = find_anomalies(table)
     assert set(zip(found["fault"], found["row"], strict=True)) == {("extreme", 5), ("misfit", 6)}

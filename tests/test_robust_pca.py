@@ -89,6 +89,14 @@ def test_outliers_of_one_sign_and_wholly_wrong_rows_leave_the_subspace(rng):
     assert rmse(truth[15:], model.low_rank()[15:]) < 0.025
 
 
+def test_large_rows_that_follow_the_pattern_are_no_outliers(rng):
+    truth = corrupted(300, 20)[1] * rng.lognormal(0, 1.2, (300, 1))
+    model = fit(truth + rng.normal(0, 0.05, truth.shape))
+    assert model.n_components_ == 3
+    assert rmse(truth, model.low_rank()) < 0.03
+    assert np.count_nonzero(model.outliers()) <= 2
+
+
 def test_agrees_with_pca_on_clean_data():
     table = make_low_rank(300, 20, rank=3, noise=0.05, random_state=0)[0] + 7
     model, plain = fit(table, 3), PCA(3).fit(table)
@@ -114,12 +122,14 @@ def test_new_rows_are_split_without_a_refit(method):
     assert_allclose(model.outliers(new), added[150:], atol=1e-3)
     assert_allclose(model.inverse_transform(model.transform(new)), model.low_rank(new), atol=1e-9)
     assert_allclose(model.low_rank(np.full((1, 60), np.nan))[0], model.mean_)
+    lone = np.append(-9999, np.full(59, np.nan))[None]
+    assert model.outliers(lone)[0, 0] == pytest.approx(-9999, rel=0.01)
 
 
 def test_a_residual_is_the_error_of_a_fit_without_that_cell(rng):
     loadings, noise, values = rng.normal(size=(9, 3)), rng.uniform(0.1, 1, 9), rng.normal(size=9)
     columns = Columns(loadings, np.zeros(9), noise, np.zeros(9, bool))
-    rows = Rows(Observations(values[None], np.ones(9)).cells.by_row(), np.ones(1))
+    rows = Rows(Observations(values[None], np.ones(9)).cells.by_row(), *np.ones((2, 1)))
     # The conditional distribution of one Gaussian variable given the others.
     precision = np.linalg.inv(loadings @ loadings.T + np.diag(noise))
     found = rows.judge(columns, Threads())

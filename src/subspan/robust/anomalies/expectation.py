@@ -51,6 +51,14 @@ class Unskewing:
         bends = strength * np.median([outer, inner, 0 * inner], axis=0)
         return cls(medians, bends, 1 - np.abs(bends) * np.minimum(down[0], up[0]))
 
+    def from_zero(self, lows: Array, highs: Array) -> Self:
+        """The plain logarithm, for positive columns that lean right and that it does not tip."""
+        plain = (lows > 0) & (self.bends > 0)
+        low, middle, high = np.log([x[plain] for x in (lows, self.medians, highs)])
+        plain[plain] = middle - low < 1.6 * (high - middle)
+        bends = np.divide(1, self.medians, out=self.bends.copy(), where=plain)
+        return replace(self, bends=bends, knees=np.where(plain, lows * bends / 3, self.knees))
+
     def apply(self, cells: Cells) -> tuple[Cells, float]:
         """The mapped cells, and the mean log of the map's slope."""
         distances = cells.values - self.medians[cells.columns]
@@ -104,12 +112,14 @@ class Modeller:
         return units, fit_factors(rows, units, rank, _TOL, _MAX_ITER, rng, self.threads)
 
     def choose_scale(self, trusted: Array) -> Unskewing:
-        """Of three strengths, the one under which a sample of the table is likeliest."""
+        """Of a few maps, the one under which a sample of the table is likeliest."""
         cells = self.readings.cells
         quantiles = self.readings.quantiles(np.where(trusted, cells.values, np.nan), *_LEVELS)
         options = [Unskewing.of(quantiles, strength) for strength in (0, 0.6, 1)]
         if np.quantile(options[-1].knees, 0.25) > 0.7:
             return options[0]
+        if np.mean(quantiles[0] > 0) > 0.5:
+            options.append(options[-1].from_zero(quantiles[0], quantiles[-1]))
         lines = cells.rows if cells.shape[0] >= cells.shape[1] else cells.columns
         share = max(_TRIAL_CELLS / trusted.sum(), 200 / max(cells.shape))
         chosen = np.random.default_rng(self.seed).random(max(cells.shape)) < share

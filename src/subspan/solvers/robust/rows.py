@@ -61,16 +61,22 @@ class Judgement(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """Cells, whose ``roots`` say how far each is trusted, and how noisy each row is."""
+    """Cells, whose ``roots`` say how far each is trusted.
+
+    A row's noise is ``scales`` times the usual. ``breadths`` holds the prior variance of its
+    scores, which follows them if they are far out, or a large row would pass for a noisy one.
+    """
 
     cells: CompressedRows
     scales: Array
+    breadths: Array
 
     @classmethod
     def first_look(cls, cells: CompressedRows, columns: Columns, threads: Threads) -> Self:
         """Distrust the cells that stand out in their own column, unless their whole row does."""
-        rows = cls(replace(cells, roots=np.ones(cells.values.size)), np.ones(cells.n_rows))
+        rows = cls(replace(cells, roots=np.ones(cells.values.size)), *np.ones((2, cells.n_rows)))
         rows.judge(columns.marginal(), threads)
+        rows.breadths[:] = rows.scales**2
         return rows
 
     @property
@@ -79,7 +85,11 @@ class Rows:
         return self.cells.roots
 
     def copy(self) -> Self:
-        return type(self)(replace(self.cells, roots=self.roots.copy()), self.scales.copy())
+        cells = replace(self.cells, roots=self.roots.copy())
+        return type(self)(cells, self.scales.copy(), self.breadths.copy())
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.cells.take(rows), self.scales[rows], self.breadths[rows])
 
     def judge(
         self,
@@ -111,10 +121,14 @@ class Rows:
             part = CompressedRows(indptr, cells.indices[span], cells.values[span], m, roots)
             spread: Array = np.empty((stop - start, 0, 0))
             if k:
+                self.breadths[rows][part.counts <= 2 * k] = 1  # Too few cells to prove it large.
                 scores[rows], _, _, spread = solve_rows(
                     part, columns.loadings, np.eye(k), shifts=columns.means,
-                    column_weights=1 / columns.noise, covariance=True,
+                    column_weights=1 / columns.noise, strengths=1 / self.breadths[rows],
+                    covariance=True,
                 )  # fmt: skip
+                sizes = np.einsum("ia,ia->i", *[scores[rows]] * 2)
+                self.breadths[rows] = np.maximum(sizes / (k + 3 * np.sqrt(k) + 3), 1)
             totals, work = np.zeros((m, 4)), np.empty((k + 5, CHUNK))
             judge_cells(
                 indptr, part.indices, part.values, roots,
@@ -156,6 +170,6 @@ def solve_robustly(cells: CompressedRows, columns: Columns, threads: Threads) ->
         if not moving.any():
             break
         if not moving.all():
-            rows = Rows(rows.cells.take(np.flatnonzero(moving)), rows.scales[moving])
+            rows = rows.take(np.flatnonzero(moving))
             lines, places = lines[moving], places[np.repeat(moving, counts)]
     return solved
