@@ -93,12 +93,13 @@ def find_anomalies(
     with threads(n_jobs) as pool:
         modeller = Modeller(readings, n_components, make_rng(random_state), pool)
         expectation, changes = _check_sensors(modeller, moving, rate)
-    named = {readings.cells.columns[each.span.start] for each in changes}
-    noisy = find_noisy_sensors(readings, expectation, rate)
-    noisy = [each for each in noisy if readings.cells.columns[each.span.start] not in named]
-    findings = [_sensor(each, expectation) for each in runs + changes + noisy]
-    findings += [_worse_still(each, expectation) for each in changes]
-    findings += _check_the_rest(readings, expectation, moving & _outside(readings, changes), rate)
+        named = {readings.cells.columns[each.span.start] for each in changes}
+        noisy = find_noisy_sensors(readings, expectation, rate)
+        noisy = [each for each in noisy if readings.cells.columns[each.span.start] not in named]
+        findings = [_sensor(each, expectation) for each in runs + changes + noisy]
+        findings += [_worse_still(each, expectation) for each in changes]
+        trusted = moving & _outside(readings, changes)
+        findings += _check_the_rest(readings, expectation, trusted, rate)
     frame = _as_frame(findings, data, readings, rows, expectation)
     dead = [readings.cells.columns[run.span.start] for run in runs]
     unchecked = data.column_axis.ids(np.setdiff1d(np.flatnonzero(~checked), dead)).tolist()
