@@ -188,8 +188,8 @@ def _worse_still(stretch: Stretch, expectation: Expectation) -> Findings:
     """Cells that are gross even for a faulty stretch."""
     sizes = np.abs(expectation.residuals[stretch.span])
     sizes /= max(np.quantile(sizes, 0.9) / 1.64, 1)
-    at = np.flatnonzero(sizes > _GROSS)
-    return Findings("cell", "spike", sizes[at], *[stretch.span.start + at] * 3, np.ones_like(at))
+    at = stretch.span.start + np.flatnonzero(sizes > _GROSS)
+    return Findings("cell", "spike", sizes[sizes > _GROSS], at, at, at, np.ones_like(at))
 
 
 def _as_frame(
