@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from subspan import datasets, io, metrics, model_selection
     from subspan._base import CompletionEstimator, EmptyColumnWarning
+    from subspan.calibration import BlindCalibration
     from subspan.completion import ALS, LowRankImputer, complete, load
     from subspan.monotone import (
         MonotoneCompletion,
@@ -17,9 +18,13 @@ if TYPE_CHECKING:
         lipschitz_isotonic,
     )
     from subspan.observations import Observations
+    from subspan.streaming import GROUSE, PETRELS
 
 __all__ = [
     "ALS",
+    "GROUSE",
+    "PETRELS",
+    "BlindCalibration",
     "CompletionEstimator",
     "EmptyColumnWarning",
     "LowRankImputer",
@@ -39,11 +44,14 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "ALS": "completion",
+    "BlindCalibration": "calibration",
     "CompletionEstimator": "_base",
     "EmptyColumnWarning": "_base",
+    "GROUSE": "streaming",
     "LowRankImputer": "completion",
     "MonotoneCompletion": "monotone",
     "Observations": "observations",
+    "PETRELS": "streaming",
     "SingleIndexRegressor": "monotone",
     "complete": "completion",
     "effective_rank": "monotone",

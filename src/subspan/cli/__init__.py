@@ -9,10 +9,12 @@ from typing import Annotated
 import typer
 
 from subspan import __version__
+from subspan.cli.calibrating import calibrate
 from subspan.cli.completing import complete
 from subspan.cli.models import fit, predict, recommend
 from subspan.cli.running import command
 from subspan.cli.scoring import demo, evaluate
+from subspan.cli.tracking import track
 
 __all__ = ["app", "main"]
 
@@ -23,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _function in demo, complete, evaluate, fit, predict, recommend:
+for _function in demo, complete, evaluate, fit, predict, recommend, track, calibrate:
     app.command(short_help=str(_function.__doc__).splitlines()[0])(command(_function))
 
 
