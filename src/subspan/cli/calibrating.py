@@ -1,0 +1,134 @@
+"""``subspan calibrate``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from subspan.cli import options
+from subspan.cli.terminal import counted, showing_progress, tell
+
+if TYPE_CHECKING:
+    from subspan import BlindCalibration
+    from subspan.io import Table
+
+
+def calibrate(
+    file: options.DataFile,
+    *,
+    trusted: Annotated[
+        Path | None, Option(metavar="FILE", help="Readings from when the sensors were right.")
+    ] = None,
+    trusted_rows: Annotated[
+        int | None, Option(metavar="N", help="The first N rows of FILE are such readings.", min=1)
+    ] = None,
+    subspace: Annotated[
+        Path | None, Option(metavar="FILE", help="Rows that span the true signal.")
+    ] = None,
+    reference: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A sensor that is still right.")
+    ] = None,
+    same_mean: Annotated[
+        bool, Option("--same-mean", help="Assume the signal's mean is as in the trusted period.")
+    ] = False,
+    most_unchanged: Annotated[
+        bool, Option("--most-unchanged", help="Assume that most sensors have not drifted.")
+    ] = False,
+    max_error: Annotated[
+        float, Option(metavar="SHARE", help="Withhold a number with a larger standard error.")
+    ] = 0.1,
+    n_components: options.Rank = None,
+    output: options.Output = None,
+    corrected: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the file back, corrected.")
+    ] = None,
+    json: options.Json = False,
+    reading: options.Reading,
+    running: options.Running,
+) -> None:
+    """Find the gains and offsets of sensors that have drifted.
+
+    The true value is gain * reading + offset. Give --trusted, --trusted-rows or --subspace. The
+    offsets also need --reference, --same-mean or --most-unchanged. A number that the readings do
+    not determine is left empty.
+    """
+    import warnings
+
+    import numpy as np
+    import pandas as pd
+
+    from subspan import BlindCalibration, io
+
+    if [trusted, trusted_rows, subspace].count(None) != 2:
+        raise ValueError("Give just one of --trusted, --trusted-rows and --subspace.")
+    if same_mean and (subspace or most_unchanged):
+        raise ValueError("--same-mean needs a trusted period, and rules out --most-unchanged.")
+    if str(corrected) == "-" and str(output or "-") == "-":
+        raise ValueError("The corrected table needs standard output, so name a file with -o.")
+    options.check_distinct([output, corrected], [file, trusted, subspace])
+    io.check_target(output)
+
+    with showing_progress(running.quiet), warnings.catch_warnings(record=True) as caught:
+        table = reading.read(file)
+        io.check_target(corrected, table)
+        if table.is_long:
+            raise ValueError(f"{file}: Calibration needs a table, with a column for each sensor.")
+        readings, names = table.to_frame(), [column.name for column in table.measured]
+        model = BlindCalibration(
+            subspace and io.read_table(subspace, like=readings.columns, long=False).to_frame(),
+            trusted=reading.read(trusted, readings.columns).to_frame() if trusted else trusted_rows,
+            n_components=n_components,
+            reference=[readings.columns[_find(table, name)] for name in reference or ()],
+            signal_mean="trusted" if same_mean else None,
+            most_unchanged=most_unchanged,
+            max_error=max_error,
+        ).fit(readings)
+
+    reasons = " ".join(str(each.message).replace("max_error", "--max-error") for each in caught)
+    if "no offset" in model.status_:
+        reasons += " See --reference, --same-mean and --most-unchanged."
+    is_calibrated = model.status_ == "calibrated"
+    if not (is_calibrated.any() or (corrected is None and "no offset" in model.status_)):
+        raise ValueError(f"{file}: No sensor could be calibrated. {reasons}")
+    results: dict[str, Any] = {"sensor": names, "gain": model.gains_, "offset": model.offsets_}
+    for name, errors in ("gain_error", model.gain_errors_), ("offset_error", model.offset_errors_):
+        results[name] = np.where(np.isinf(errors), np.nan, errors)
+    if corrected:
+        _write_corrected(table, model, trusted_rows or 0, corrected)
+    io.write_frame(pd.DataFrame(results | {"status": model.status_}), output, json=json)
+
+    found = f"Calibrated {is_calibrated.sum():,} of {counted(len(names), 'sensor')}"
+    lines = [f"{found} at rank {model.n_components_}."]
+    if model.gains_are_relative_:
+        lines += ["Gains are known only up to a factor, so the median gain is taken to be 1."]
+    if corrected:
+        lines += [f"Wrote {corrected}, in which only the calibrated sensors are changed."]
+    tell(lines, running.quiet)
+    tell([f"Warning: {reasons}"], quiet=not reasons)
+
+
+def _find(table: "Table", name: str) -> int:
+    """The place among the measurements of a column given by name, or by number from 1."""
+    names = [column.name for column in table.measured]
+    for known in names, [str(column.position + 1) for column in table.measured]:
+        if name in known:
+            return known.index(name)
+    raise ValueError(f"There is no sensor {name!r}; the file has {names[:20]}.")
+
+
+def _write_corrected(table: "Table", model: "BlindCalibration", first: int, path: Path) -> None:
+    """The readings to correct are written as if they were gaps, a digit finer than they came."""
+    from dataclasses import replace
+
+    import numpy as np
+
+    from subspan import io
+    from subspan.io.stream import MOST_DECIMALS, count_decimals
+
+    before, after = table.values.copy(), model.transform(table.values)
+    for k in np.flatnonzero(model.status_ == "calibrated"):
+        if (places := int(count_decimals(before[:, k]).max())) < MOST_DECIMALS:
+            after[:, k] = after[:, k].round(places + 1 - round(np.log10(abs(model.gains_[k]))))
+        before[first:, k] = np.nan
+    blanked = replace(table, values=before)
+    io.write_table(blanked, after[blanked.gaps], path)
