@@ -1,8 +1,7 @@
 """Subspace tracking and blind calibration."""
 
+import time
 import warnings
-from functools import partial
-from timeit import repeat
 
 import numpy as np
 import pandas as pd
@@ -20,34 +19,34 @@ SENSORS = "air-quality", "parking", "metro", "intel-temperature", "aqi-36", "cam
 
 
 def tracking_speed(track: Track, names: list[str]) -> None:
-    """One pass over 20,000 x 1,000 at rank 10. The peer gets its best batch size and threads."""
+    """One pass over 20,000 x 1,000 at rank 10, the best of three. The peer takes no gaps."""
     n, m = (20_000, 1000) if track.data else (200, 20)
     gappy, truth = make_low_rank(n, m, rank=10, noise=0.1, observed=0.5, random_state=0)
     whole = truth + 0.1 * np.random.default_rng(1).standard_normal(truth.shape)
     basis = np.linalg.svd(truth[:100], full_matrices=False)[2][:10]
 
-    def seconds(fit, times=3) -> float:
-        return min(repeat(fit, number=1, repeat=times if track.data else 1))
+    def line(title: str, threads: int, rows: np.ndarray, fit, repeats: int = 3) -> None:
+        times = []
+        for _ in range(repeats if track.data else 1):
+            with threadpool_limits(threads):
+                start = np.array([time.perf_counter(), time.process_time()])
+                model = fit(rows)
+                times.append([time.perf_counter(), time.process_time()] - start)
+        seconds = (f"{each:.2f}" for each in np.min(times, axis=0))
+        error = subspace_error(basis, model.components_)
+        show(title, threads, f"{np.isnan(rows).mean():.0%}", *seconds, f"{error:.4f}")
 
-    def peer(size: int, threads: int, rows=whole) -> IncrementalPCA:
-        with threadpool_limits(threads):
-            return IncrementalPCA(10, batch_size=size).fit(rows)
-
-    def line(title: str, gaps: str, fit, times=3) -> float:
-        models = []
-        spent = seconds(lambda: models.append(fit()), times)
-        error = subspace_error(basis, models[-1].components_)
-        show(title, gaps, f"{spent:.2f}", f"{(best or spent) / spent:.1f}", f"{error:.4f}")
-        return spent
-
-    settings = [(size, threads) for size in (20, 50, 100, 200) for threads in {1, track.threads}]
-    size, threads = min(settings, key=lambda each: seconds(partial(peer, *each, whole[:600]), 2))
-    show("Method", "Gaps", "Seconds", "Times the peer's speed", "Subspace error", header=True)
-    best = None
-    best = line(f"IncrementalPCA, batches of {size}", "none", partial(peer, size, threads), 2)
+    show("Method", "Threads", "Gaps", "Seconds", "CPU seconds", "Subspace error", header=True)
+    for size, threads in (100, track.threads), (100, 1), (50, 1), (25, 1):
+        peer = IncrementalPCA(10, batch_size=size)
+        line(
+            f"IncrementalPCA, batches of {size}", threads, whole, peer.fit, 3 if threads == 1 else 1
+        )
     for kind in GROUSE, PETRELS:
-        for gaps, rows in ("none", whole), ("50%", gappy):
-            line(kind.__name__, gaps, lambda k=kind, X=rows: k(10, random_state=0).partial_fit(X))
+        for rows in whole, gappy:
+            line(
+                kind.__name__, 1, rows, lambda X, kind=kind: kind(10, random_state=0).partial_fit(X)
+            )
 
 
 def tracking_sensors(track: Track, names: list[str]) -> None:
@@ -98,6 +97,7 @@ def _table(track: Track, name: str) -> np.ndarray:
     """Every cell of a data set, in its sensors that vary."""
     train, test = map(Cells.dense, track.load(name))
     table = np.where(np.isnan(train), test, train)
+    table = table.T if track.data and name.startswith("intel") else table  # Its rows are sensors.
     return table[:, np.fmax.reduce(table) > np.fmin.reduce(table)]
 
 

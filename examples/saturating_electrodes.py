@@ -4,7 +4,7 @@
 
 Forty electrodes of one make each respond to their own mix of three ions, through a curve that
 flattens at both ends. No gain and offset can undo that, but a monotone link can. The readings give
-the mixes only up to a scale and a shift, and tell little where the curve is flat.
+the mixes only up to a scale and a shift, so the plot aligns those with the truth.
 """
 
 import argparse

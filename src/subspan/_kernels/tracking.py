@@ -43,6 +43,7 @@ class Memory(NamedTuple):
     state: Array  # The w of the last row, given the rows before it too.
     totals: Array
     inverses: Array  # For PETRELS, the lower triangle of each R^-1: blocks x entries x BLOCK.
+    earlier: Array  # The basis, the mean and the count of readings at the last upkeep.
     opening: Array  # The first readings of each sensor, sorted.
     readings: Array  # How many were used.
     mean: Array
@@ -328,7 +329,9 @@ def _petrels(memory: Memory, work: Work, forgetting: float, plain: bool) -> None
         is_seen, decay = work.seen[j] > 0, memory.decay[j]
         owed = max(decay * forgetting, _LEAST_DECAY) if plain | is_seen else decay
         memory.decay[j] = 1.0 if is_seen else owed
-        growths[j] = 1 / owed if is_seen & (memory.trace[j] < most) else 1.0
+        growth = 1 / owed if is_seen & (memory.trace[j] < most) else 1.0
+        # Only rounding can take a trace so far. Zeros stop the harm, and upkeep mends them.
+        growths[j] = growth if plain | (memory.trace[j] < 100 * most) else 0.0
     zero, one, noise = splat(w, 0), splat(w, 1), 0.0 if plain else memory.totals[NOISE]
     for j in range(0, m, lanes(w)):
         at = first = j // BLOCK * inverses.shape[1] * BLOCK + j % BLOCK
@@ -343,13 +346,13 @@ def _petrels(memory: Memory, work: Work, forgetting: float, plain: bool) -> None
         leverage = trace = zero
         for a in range(k):
             leverage += load(gains, a * BLOCK) * splat(w, w[a])
-        growth, residual = load_first(growths, j, m - j), load_first(work.residual, j, m - j)
-        scale = load_first(work.seen, j, m - j) * growth / (one + growth * maximum(leverage, zero))
+        grown, residual = load_first(growths, j, m - j), load_first(work.residual, j, m - j)
+        scale = load_first(work.seen, j, m - j) * grown / (one + grown * maximum(leverage, zero))
         at, least = first, zero - load_first(work.rate, j, m - j)
         for a in range(k):
             gain = load(gains, a * BLOCK) * scale
             for b in range(a + 1):
-                entry = (load(inverses, at) - gain * load(gains, b * BLOCK)) * growth
+                entry = (load(inverses, at) - gain * load(gains, b * BLOCK)) * grown
                 store(inverses, at, entry)
                 at += BLOCK
             entry = maximum(entry, zero - entry)

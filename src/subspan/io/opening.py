@@ -64,6 +64,8 @@ class Opening(_Reader):
                 not_missing=list(dict.fromkeys([*earlier.not_missing, *options.not_missing])),
             )
         lines = text.splitlines(keepends=True)[: _SAMPLE_LINES + (options.header_rows or 0)]
+        unpaired = [i for i, line in enumerate(lines) if line.count(b'"') % 2 and i >= _FEW_LINES]
+        lines = lines[: min(unpaired, default=None)]
         grid = read_text(b"".join(lines), options.separator)
         self.grid, self.options = replace(grid, ragged=_ragged_head(grid)), options
         self.known = {earlier.names[j] for j in earlier.measured} if earlier else set()

@@ -132,7 +132,7 @@ def _descend(
 
 def _choose(cells: Cells, rng: np.random.Generator, threads: Threads, max_iter: int) -> _Model:
     """Fit a generous rank to most cells, and keep the components that predict the others."""
-    train, held = cells.split(np.flatnonzero(rng.random(len(cells)) < _HELD_OUT))
+    train, held = cells.split(rng.permutation(len(cells))[: int(_HELD_OUT * len(cells))])
     rows, limit = train.by_row(), min(cells.shape) - 1 if len(held) > 1 else 0
     rank = min(FIRST_RANK, limit)
     while True:

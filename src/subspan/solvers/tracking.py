@@ -8,7 +8,16 @@ import numpy as np
 from subspan._kernels import tracking as kernels
 from subspan._kernels.jit import frozen
 from subspan._kernels.rows import aligned_zeros
-from subspan._kernels.tracking import AGE, BLOCK, NOISE, OPENING, STRAYS, USUAL_MISFIT, Memory
+from subspan._kernels.tracking import (
+    AGE,
+    BLOCK,
+    ENERGY,
+    NOISE,
+    OPENING,
+    STRAYS,
+    USUAL_MISFIT,
+    Memory,
+)
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS
 from subspan.linalg.svd import orthonormal
@@ -68,7 +77,8 @@ class Stream:
             field[:] = np.where(known, values, 0)
         if (varies := memory.variance > 0).any():
             memory.totals[NOISE] = np.mean(noise[varies] / variance[varies])
-        memory.totals[AGE] = counts.mean()
+        memory.totals[AGE], memory.lag_square[:] = counts.mean(), memory.noise
+        memory.totals[ENERGY] = np.square(self._standardised(memory.basis)).sum()
         memory.totals[USUAL_MISFIT] = memory.totals[NOISE]
         self.keep_up(grows=False)
 
@@ -136,6 +146,7 @@ class Stream:
         level of the noise. That is also how the first components come to life.
         """
         with threads(1):
+            self._carry_the_silent()
             if grows and self.n_rows >= _SETTLED and self._strengths()[-1] > _STRONG:
                 self._widen(min(self.rank + FIRST_RANK, LARGEST_RANK, self.memory.mean.size - 1))
             memory, rng = self.memory, np.random.default_rng([self.seed, self.n_rows])
@@ -149,13 +160,35 @@ class Stream:
             memory.basis[:] = loadings * self._spreads()
             memory.covariance[:] = np.eye(self.rank)
             memory.state[:] = np.linalg.solve(turn, memory.state)
+            memory.earlier[:] = np.vstack([memory.basis, memory.mean, memory.readings])
+
+    def _carry_the_silent(self) -> None:
+        """Keep a sensor with no new reading the same regression on the others.
+
+        The basis also drifts within its span, and a sensor that stayed behind would be filled ever
+        worse. The regression shrinks a little each time, so its fills fade toward the mean instead.
+        """
+        memory = self.memory
+        basis, (mean, readings) = memory.earlier[:-2], memory.earlier[-2:]
+        if not (silent := (memory.readings == readings) & (memory.variance > 0)).any():
+            return
+        before = self._standardised(basis)[:, ~silent]
+        now = self._standardised(np.vstack([memory.basis, memory.mean - mean]))[:, ~silent]
+        gram = before @ before.T + memory.totals[NOISE] * np.eye(self.rank)
+        implied = now @ before.T @ np.linalg.solve(gram, basis[:, silent])
+        memory.basis[:, silent], memory.mean[silent] = implied[:-1], mean[silent] + implied[-1]
 
     def _standardised(self, values: Array) -> Array:
         return np.asarray(values / np.where(self.memory.variance > 0, self._spreads(), np.inf))
 
     def _strengths(self) -> Array:
-        """Of each component, largest first, over what noise alone would give it."""
-        return self._principal()[1] / self._noise_edge()
+        """Of each component, largest first, over what noise alone would give it.
+
+        A component's largest sensor is left out, for one that a single sensor holds is its noise.
+        """
+        _, strengths, axes = self._principal()
+        shares = np.maximum(1 - np.square(axes).max(axis=1), 0)
+        return np.asarray(strengths * np.sqrt(shares) / self._noise_edge())
 
     def _spreads(self) -> Array:
         return np.asarray(np.sqrt(self.memory.variance))
@@ -184,6 +217,7 @@ class Stream:
         new = _blank(old.mean.size, max(rank, k), bool(len(old.inverses)))
         for wider, narrower in zip(new, old, strict=True):
             wider[tuple(map(slice, narrower.shape))] = narrower
+        new.totals[AGE] = min(new.totals[AGE], _SETTLED)  # New components need long steps.
         self.memory = new
 
     def components(self) -> Array:
@@ -218,15 +252,16 @@ def _lean_weakest(axes: Array, residual: Array) -> None:
 
 def _blank(m: int, k: int, recursive: bool, inverse: float = 1.0) -> Memory:
     (a, b), n_blocks = np.tril_indices(k), -(-m // BLOCK) * recursive
-    if (size := n_blocks * BLOCK * a.size + m * (k + 32)) > MOST_DENSE_CELLS:
+    if (size := n_blocks * BLOCK * a.size + m * (2 * k + 32)) > MOST_DENSE_CELLS:
         raise ValueError(
             f"Tracking {k} components of {m:,} columns would take {8 * size / 1e9:,.1f} GB. "
             f"Track fewer components{', or use GROUSE' * recursive}."
         )
     inverses, totals = np.zeros((n_blocks, a.size, BLOCK)), np.zeros(kernels.N_TOTALS)
     inverses[:, a == b], totals[[NOISE, USUAL_MISFIT]] = inverse, 1
-    shared = np.zeros((k, m)), np.eye(k), np.zeros(k), totals, inverses, np.zeros((m, OPENING))
-    memory = Memory(*shared, *(np.zeros(m) for _ in Memory._fields[len(shared) :]))
+    parts = [np.zeros((k, m)), np.eye(k), np.zeros(k), totals, inverses]
+    parts += [np.zeros((k + 2, m)), np.zeros((m, OPENING))]
+    memory = Memory(*parts, *(np.zeros(m) for _ in Memory._fields[len(parts) :]))
     memory.stray[:], memory.decay[:] = np.nan, 1
     return _aligned(memory)
 

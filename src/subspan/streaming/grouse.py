@@ -31,7 +31,7 @@ class GROUSE(SubspaceTracker, CompletionEstimator):
     The greedy step has ``s = 1``. Noise needs less, so at rank ``k`` we take
     ``s = min(1, (1 - forgetting) k |p|^2 / mean |p|^2)``. Where components differ much in strength,
     the weak ones are learnt slowly, and ``PETRELS`` is more accurate. With ``m`` sensors, a row
-    costs about ``m k^2 / 2`` multiply-adds, and the state holds ``m (k + 20)`` numbers.
+    costs about ``m k^2 / 2`` multiply-adds, and the state holds ``m (2 k + 22)`` numbers.
 
     ``partial_fit`` and ``track`` follow a stream, and keep no rows. ``fit`` completes a matrix, and
     then answers the calls of ``CompletionEstimator``. It passes over the rows in random order, at a
@@ -148,24 +148,21 @@ class GROUSE(SubspaceTracker, CompletionEstimator):
         return stream
 
     def _stream_from_fit(self) -> Stream:
-        layout, pattern, parts = (
-            self._matrix.layout,
-            self._matrix.solution.pattern,
-            self._matrix.parts,
-        )
-        scaling, n_rows = layout.scaling, layout.rows.count
-        counts = np.append(count_cells(pattern.indices, pattern.n_columns), 0)[layout.columns.slots]
-        counts = np.where(np.isfinite(scaling.reach) & (scaling.scales == 0), n_rows, counts)
-        spreads = np.linalg.norm(parts.row_factors, axis=0) / np.sqrt(n_rows)
+        layout, solution = self._matrix.layout, self._matrix.solution
+        scaling, slots, left = layout.scaling, layout.columns.slots, solution.factors.left[:-1, :-1]
+        right = solution.factors.right[slots].T * scaling.scales
+        counts = count_cells(solution.pattern.indices, layout.columns.count + 1)[slots]
+        counts[scaling.scales == 0] = len(left)  # The solver never saw the constant columns.
+        counts[np.isinf(scaling.reach)] = 0
         ends = np.clip(scaling.centres + [[-1], [1]] * scaling.reach, scaling.low, scaling.high)
-        stream = self._start(self._axis.size, len(spreads))
+        stream = self._start(self._axis.size, left.shape[1])
         stream.n_rows = layout.rows.axis.size
         stream.prime(
-            parts.mean + parts.column_offsets,
-            spreads[:, None] * parts.components * parts.scale,
+            (scaling.centres + right[-1])[:-1],
+            np.sqrt(np.mean(np.square(left), axis=0))[:, None] * right[:-1, :-1],
             np.nan_to_num(self.noise_variance_),
             ends[:, :-1],
-            np.where(np.isfinite(scaling.reach), counts, 0)[:-1],
+            counts[:-1],
         )
         return stream
 

@@ -171,9 +171,11 @@ def extend(lines: Array, anchor: Array, weights: Array) -> tuple[Array, Array]:
 
 def _learn_noise(problem: Problem, spectrum: Spectrum, spare: float) -> Problem:
     """Share the residuals among the sensors by their degrees of freedom (Schall, 1991)."""
-    # Where several solutions fit alike, one that leaves no sensor out shows every sensor's noise.
-    null = spectrum.vectors[:, spectrum.values < 1.5 * max(spectrum.values[0], 1e-2)]
-    solution = null @ (null.T @ (spectrum.freedom * np.copysign(1, null[:, 0])))
+    # Sensors in separate groups have separate solutions. Inverse iteration keeps each group's best.
+    best, values = spectrum.vectors[:, 0], np.maximum(spectrum.values, 1e-2)
+    start = np.where(np.abs(best) > 0.01 * np.abs(best).max(), np.sign(best), 1)
+    weights = (spectrum.freedom * start) @ spectrum.vectors * (values[0] / values) ** 2
+    solution = spectrum.vectors @ weights
     fits = problem.fits(solution, spectrum)
     squares = sum(np.square(residuals).sum(axis=0) for _, residuals, _ in fits)
     freedom = spectrum.freedom * spare / spectrum.freedom.sum()

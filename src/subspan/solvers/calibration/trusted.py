@@ -1,14 +1,14 @@
 """The subspace of the true signal, learnt from a period in which the sensors were right."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from subspan._typing import Array
-from subspan.layout import Layout
 from subspan.linalg.threads import Threads
 from subspan.observations import Observations
+from subspan.scaling import Scaling
 from subspan.solvers.alternating import alternate
 from subspan.solvers.outcome import Problem
 
@@ -35,14 +35,16 @@ class Trusted:
                 f"The trusted period has n_samples={len(table)} rows, and needs at least "
                 f"{_LEAST_READINGS} readings of each sensor."
             )
-        layout, cells = Layout.fit(Observations(table), "columns")
+        cells = Observations(table[~np.isnan(table).all(axis=1)]).cells
+        scaling, outliers = Scaling.fit(cells, True, "columns")
+        cells = cells.split(outliers)[0]
+        cells = replace(cells, values=scaling.standardise(cells))
+        centres, scales = scaling.centres[:-1], scaling.scales[:-1]
+        cells = cells.split(np.flatnonzero(scales[cells.columns] == 0))[0]
         problem = Problem(cells, None, None, np.random.default_rng(0), threads)
         outcome = alternate(problem, alpha=None, tol=5e-4, max_iter=300)
-        filled = outcome.solution.factors.table()[:-1, :-1]
-        cells.write_into(filled)
-        rows = np.zeros((len(filled), table.shape[1]))
-        rows[:, layout.columns.positions] = filled[:, : layout.columns.positions.size]
-        centres, scales = layout.scaling.centres[:-1], layout.scaling.scales[:-1]
+        rows = outcome.solution.factors.table()[:-1, :-1] * (scales > 0)
+        cells.write_into(rows)
         return cls(rows, centres, scales, max(outcome.rank, 1) if rank is None else rank)
 
     def subspace(self, rows: Array | slice = slice(None)) -> tuple[Array, Array]:
