@@ -220,6 +220,19 @@ def test_a_sensor_is_filled_well_through_a_long_outage(tracker):
     )
 
 
+@pytest.mark.parametrize("silent", [np.s_[:], np.s_[:10]], ids=["all", "a group"])
+def test_what_silent_sensors_share_is_remembered(tracker, silent, request):
+    if isinstance(tracker, PETRELS) and silent.stop:
+        reason = "The other sensors take over the idle components, so it keeps only a part."
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+    parts = [
+        make_low_rank(3030, 10, rank=2, noise=0.05, observed=0.8, random_state=s) for s in (0, 1)
+    ]
+    X, truth = map(np.hstack, zip(*parts, strict=True))
+    X[1000:3000, silent] = np.nan
+    assert late_error(tracker.track(X).filled, X, truth, last=30) < 0.1
+
+
 def test_concentrations_stay_non_negative(tracker, stream):
     assert np.nanmin(tracker.track(np.exp(stream[0])).filled) >= 0
 
@@ -273,6 +286,8 @@ def test_a_foreign_or_damaged_state_is_refused(stream, tmp_path):
 def test_a_stream_goes_on_from_a_batch_fit(stream):
     units = np.geomspace(1e-3, 1e3, 27)
     X, truth = ((part + 20) * units for part in stream)
+    X[:, 0] = truth[:, 0] = 7 * units[0]
+    X[::3, 0] = np.nan
     model = GROUSE(random_state=0).fit(X[:400])
     assert_allclose(np.median(model.residual_scores(X[400:500])), 1, atol=0.25)
     assert model.predict_entries(0, 0).shape == (1,)

@@ -74,6 +74,13 @@ def test_never_waits_for_the_next_row(head):
     assert str(found) == "[(1, [[3.0, nan]]), (3, [[4.0, 5.5]]), (4, [[nan, 6.0]])]"
 
 
+def test_a_sensor_that_begins_with_a_fault_is_not_dropped_in_silence():
+    pieces = ["a,b\n1,ERR\n", "2,\N{MINUS SIGN}3\n", "3,4\n"]
+    with pytest.raises(ValueError, match=r"'b' began with text.* line 4 has a number"):
+        list(RowStream(Pipe(pieces)))
+    assert [block.values[0, 1] for block in RowStream(Pipe(pieces), missing="ERR")][1:] == [-3, 4]
+
+
 def test_a_decimal_comma_may_first_show_late():
     pipe = Pipe(["a;b\n1;2\n", "3;4\n5;6,5\n", "7,25;8\n"])
     assert np.vstack([block.values for block in RowStream(pipe)]).sum() == 36.75
@@ -88,6 +95,13 @@ def test_resumes_to_the_same_result_with_or_without_a_header(run, lines, method)
     for part in lines[30:31], lines[:1] + lines[31:70], lines[70:]:
         run("track --scores --state s -o out.csv", stdin="".join(part))
     assert Path("out.csv").read_text() == expected
+
+
+def test_goes_on_from_a_tracker_saved_in_python_if_the_columns_agree(run, air, lines):
+    PETRELS().partial_fit(air.iloc[:, ::-1]).save("s")
+    assert "another order" in run("track air.csv --state s", 2).stderr
+    PETRELS().partial_fit(air).save("s")
+    assert "240 rows in all" in run("track air.csv --state s").stderr
 
 
 @pytest.mark.parametrize(

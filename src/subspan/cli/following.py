@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 
 from subspan import io, progress
 from subspan.cli.options import check_distinct, is_same_file
@@ -101,7 +102,9 @@ class Following:
             tracker = copy.deepcopy(self.tracker) if self.state else self.tracker
             filled, scores = block.values, np.empty(0)
             if len(block.values):
-                filled, scores = tracker.track(block.values)
+                # The first rows carry the names, for the tracker to record or to check.
+                rows = filled if self.n_rows else pd.DataFrame(filled, columns=stream.labels)
+                filled, scores = tracker.track(rows)
             text = block.text(filled, (_SCORE, scores) if self.scores else None)
             if skip:
                 lines = text.splitlines(keepends=True)

@@ -12,7 +12,7 @@ def track(
     file: Annotated[
         Path,
         Argument(
-            metavar="[FILE]", help="Delimited text. By default, standard input.", show_default=False
+            metavar="FILE", help="Delimited text. By default, standard input.", show_default=False
         ),
     ] = Path("-"),
     *,

@@ -7,6 +7,8 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from subspan.io.text import _decode
+
 _MOST_BYTES = 2**20
 _LONGEST_LINE = 2**26
 _OTHER_FORMATS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x93NUMPY", b"%%MatrixMarket"
@@ -32,6 +34,16 @@ def arrivals(file: Any) -> Iterator[bytes]:
         raise ValueError(f"The file is cut off or damaged: {error}.") from None
     if rest:
         yield rest if rest.endswith(b"\r") else rest + b"\n"
+
+
+def as_utf8(text: bytes) -> tuple[bytes, str]:
+    """Some lines in UTF-8, and their encoding. A few lines are too little to doubt valid UTF-8."""
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return _decode(text)
+    has_mark = text.startswith(codecs.BOM_UTF8)
+    return text.removeprefix(codecs.BOM_UTF8), "utf_8_sig" if has_mark else "utf_8"
 
 
 def _as_text(pieces: Iterator[bytes]) -> Iterator[bytes]:

@@ -1,10 +1,12 @@
 """What the first lines of a stream say about all the rest."""
 
+import codecs
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from subspan.io.grid import Grid
+from subspan.io.lines import as_utf8
 from subspan.io.numbers import read_numbers
 from subspan.io.options import Options
 from subspan.io.reading import _Reader, _unique_names
@@ -66,7 +68,7 @@ class Opening(_Reader):
         lines = text.splitlines(keepends=True)[: _SAMPLE_LINES + (options.header_rows or 0)]
         unpaired = [i for i, line in enumerate(lines) if line.count(b'"') % 2 and i >= _FEW_LINES]
         lines = lines[: min(unpaired, default=None)]
-        grid = read_text(b"".join(lines), options.separator)
+        grid = read_text(codecs.BOM_UTF8 + as_utf8(b"".join(lines))[0], options.separator)
         self.grid, self.options = replace(grid, ragged=_ragged_head(grid)), options
         self.known = {earlier.names[j] for j in earlier.measured} if earlier else set()
         self.structure = find_structure(self.grid, options, self.known)
@@ -93,6 +95,12 @@ class Opening(_Reader):
         is_lone = opening.lines.size == 1 and not opening.structure.has_header
         is_told = options.header_rows is not None or earlier is not None
         return None if is_lone and has_words and not is_told else opening
+
+    def doubtful_columns(self) -> list[int]:
+        """Columns of text that may be sensors which began with a fault, if few lines were seen."""
+        kept, roles = set(map(self._position, self.options.keep)), self.habits.roles
+        texts = [j for j, role in enumerate(roles) if role == Role.TEXT and j not in kept]
+        return texts if self.lines.size < _FEW_LINES else []
 
     def _first_habits(self) -> Habits:
         numbers = read_numbers(self.grid, self.lines, range(len(self.names)), self.options)

@@ -13,11 +13,11 @@ import polars as pl
 from subspan._typing import Array
 from subspan.io.footers import _NOTE, _SURE
 from subspan.io.grid import Grid
-from subspan.io.lines import arrivals
+from subspan.io.lines import arrivals, as_utf8
 from subspan.io.numbers import format_number, read_numbers
 from subspan.io.opening import Habits, Opening
 from subspan.io.options import Options
-from subspan.io.text import TextGrid, _decode, _lines
+from subspan.io.text import TextGrid, _is_number, _lines
 
 MOST_DECIMALS = 12
 _LARGEST = 1e150
@@ -114,10 +114,16 @@ class RowStream:
         """How many lines of titles and names stand above the data."""
         return self._opening.structure.start
 
+    @property
+    def labels(self) -> list[str] | None:
+        """The names of the measurements, if there is a header."""
+        names = [self._opening.names[j] for j in self.habits.measured]
+        return names if self._opening.structure.has_header else None
+
     def __iter__(self) -> Iterator[Block]:
         text: bytes | None = self._first
         while text:
-            source, encoding = (text, "utf_8") if text.isascii() else _decode(text)
+            source, encoding = as_utf8(text)
             yield from self._blocks(list(_lines(source)), encoding)
             text = next(self._arrivals, None)
 
@@ -149,6 +155,13 @@ class RowStream:
             for i in range(max(self.n_header_lines - self._n_lines, 0), len(records))
             if i not in headers and self._is_data(records[i])
         ]
+        for j in opening.doubtful_columns() if self._n_rows < _LEAST_HISTORY else ():
+            if any(_is_number(records[i][j]) for i in data):
+                raise ValueError(
+                    f"Column {self.habits.names[j]!r} began with text, so it is not tracked, but "
+                    f"line {self._n_lines + 1} has a number there. If that text stands for a gap, "
+                    "start again with --missing; if the column is no sensor, pass --keep."
+                )
         cells = [records[i][j] for i in data for j in measured]
         values, commas = self._numbers(pl.Series(cells, dtype=pl.String), len(data))
         places = np.maximum.accumulate(np.vstack([self.habits.places, count_decimals(values)]))

@@ -170,12 +170,16 @@ class Stream:
         """
         memory = self.memory
         basis, (mean, readings) = memory.earlier[:-2], memory.earlier[-2:]
-        if not (silent := (memory.readings == readings) & (memory.variance > 0)).any():
+        silent, noise = (memory.readings == readings) & (memory.variance > 0), memory.totals[NOISE]
+        if not silent.any() or (memory.readings == readings).all():
             return
-        before = self._standardised(basis)[:, ~silent]
+        before, own = (self._standardised(basis)[:, part] for part in (~silent, silent))
         now = self._standardised(np.vstack([memory.basis, memory.mean - mean]))[:, ~silent]
-        gram = before @ before.T + memory.totals[NOISE] * np.eye(self.rank)
-        implied = now @ before.T @ np.linalg.solve(gram, basis[:, silent])
+        solved = np.linalg.solve(before @ before.T + noise * np.eye(self.rank), basis[:, silent])
+        implied = now @ before.T @ solved
+        # What the others cannot see is kept, in the components that the silent clearly share.
+        shared = np.square(own).sum(axis=1) - np.square(own).max(axis=1)
+        implied[:-1] += (shared > _CLEAR**2 * noise)[:, None] * noise * solved
         memory.basis[:, silent], memory.mean[silent] = implied[:-1], mean[silent] + implied[-1]
 
     def _standardised(self, values: Array) -> Array:

@@ -6,7 +6,7 @@ from subspan.streaming.tracker import SubspaceTracker
 
 
 class PETRELS(SubspaceTracker):
-    """Fill and score a stream of rows with gaps. It is the more accurate of the two trackers.
+    """Fill and score a stream of rows with gaps. It is usually the more accurate tracker.
 
     This is PETRELS of Chi, Eldar and Calderbank (2013). For each row ``y``, it fits ``w`` to the
     readings, and then each sensor ``i`` that has one takes a step of recursive least squares ::

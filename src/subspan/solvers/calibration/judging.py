@@ -73,9 +73,8 @@ class Evidence:
             return result
 
         gains, shifts, gain_errors = fit.estimate(known)
-        anchors = self.offsets[used] + centres * np.where(
-            np.isnan(self.gains[used]), gains / scales, self.gains[used]
-        )
+        best = np.where(np.isnan(self.gains[used]), gains / scales, self.gains[used])
+        anchors = best * centres + self.offsets[used]
         anchors[np.isinf(gain_errors)] = np.nan
         if self.most_unchanged:
             unchanged = levels.find_unchanged(fit, gains, mean[used] + shifts, centres)
