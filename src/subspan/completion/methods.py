@@ -7,11 +7,13 @@ from subspan.completion.als import ALS
 from subspan.completion.imputer import LowRankImputer
 from subspan.monotone import MonotoneCompletion
 from subspan.storage import open_model
+from subspan.streaming import GROUSE
 
 METHODS: dict[str, type[CompletionEstimator]] = {
     "default": LowRankImputer,
     "als": ALS,
     "monotone": MonotoneCompletion,
+    "grouse": GROUSE,
 }
 
 
@@ -22,6 +24,8 @@ def load(path: str | os.PathLike[str]) -> CompletionEstimator:
     """
     classes = {estimator.__name__: estimator for estimator in METHODS.values()}
     with open_model(path) as file:
+        if file.header["estimator"] == "PETRELS":
+            raise ValueError("it holds a stream's state, for PETRELS.load or 'subspan track'.")
         if (name := file.header["estimator"]) not in classes:
             raise ValueError(f"it holds a {name}, which needs a newer subspan.")
         return classes[name]._read(file)
