@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from subspan import datasets, io, metrics, model_selection
     from subspan._base import CompletionEstimator, EmptyColumnWarning
-    from subspan.calibration import BlindCalibration
+    from subspan.calibration import BlindCalibration, CalibrationWarning
     from subspan.completion import ALS, LowRankImputer, complete, load
     from subspan.monotone import (
         MonotoneCompletion,
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         lipschitz_isotonic,
     )
     from subspan.observations import Observations
-    from subspan.robust import RobustPCA
+    from subspan.robust import RobustPCA, find_anomalies
     from subspan.streaming import GROUSE, PETRELS
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "GROUSE",
     "PETRELS",
     "BlindCalibration",
+    "CalibrationWarning",
     "CompletionEstimator",
     "EmptyColumnWarning",
     "LowRankImputer",
@@ -36,6 +37,7 @@ __all__ = [
     "complete",
     "datasets",
     "effective_rank",
+    "find_anomalies",
     "io",
     "lipschitz_isotonic",
     "load",
@@ -47,6 +49,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "ALS": "completion",
     "BlindCalibration": "calibration",
+    "CalibrationWarning": "calibration",
     "CompletionEstimator": "_base",
     "EmptyColumnWarning": "_base",
     "GROUSE": "streaming",
@@ -58,6 +61,7 @@ _HOMES = {
     "SingleIndexRegressor": "monotone",
     "complete": "completion",
     "effective_rank": "monotone",
+    "find_anomalies": "robust",
     "lipschitz_isotonic": "monotone",
     "load": "completion",
 }

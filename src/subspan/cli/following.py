@@ -16,7 +16,7 @@ import pandas as pd
 
 from subspan import io, progress
 from subspan.cli.options import check_distinct, is_same_file
-from subspan.cli.terminal import _COMPILING, counted, listed, tell
+from subspan.cli.terminal import COMPILING_NOTICE, counted, listed, tell
 from subspan.io.opening import Habits
 from subspan.io.stream import RowStream
 from subspan.streaming import TRACKERS, SubspaceTracker
@@ -61,7 +61,7 @@ class Following:
     def run(self, file: Path, output: Path | None, options: dict[str, Any]) -> None:
         self._check_paths(file, output)
         with ExitStack() as stack:
-            stack.enter_context(progress.listen(lambda *_: tell([_COMPILING], self.quiet)))
+            stack.enter_context(progress.listen(lambda *_: tell([COMPILING_NOTICE], self.quiet)))
             source = sys.stdin.buffer if str(file) == "-" else stack.enter_context(file.open("rb"))
             interrupts = stack.enter_context(_Interrupts())
             try:

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-_COMPILING = "Compiling for this processor. That happens once, and takes up to half a minute."
+COMPILING_NOTICE = "Compiling for this processor. That happens once, and takes up to half a minute."
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def showing_progress(quiet: bool) -> Iterator[None]:
 
         def listener(stage: str, done: int, total: int | None) -> None:
             if stage == progress.COMPILING:
-                print(_COMPILING, file=sys.stderr, flush=True)
+                print(COMPILING_NOTICE, file=sys.stderr, flush=True)
             elif bar is not None:
                 if bar.tasks[0].description != stage:
                     bar.remove_task(bar.task_ids[0])

@@ -14,9 +14,9 @@ from subspan.io.options import Options
 _Statistic = Callable[[Array], SupportsFloat]
 
 _MOST_FOOTERS = 20
-_NOTE = re.compile(r"^\W|: |( [^ ]+){4}")
+NOTE = re.compile(r"^\W|: |( [^ ]+){4}")
 _SUM = r"(grand |sub-?)?totals?|sum|summe|gesamt|totaal|totale|somme|合计|合計|итого"
-_SURE = re.compile(rf"({_SUM}|average|mean):?", re.I)
+SUMMARY_LABEL = re.compile(rf"({_SUM}|average|mean):?", re.I)
 _STATISTICS: dict[str, _Statistic] = {
     rf"{_SUM}|all|overall": np.sum,
     r"average|avg|mean|all|overall": np.mean,
@@ -44,10 +44,10 @@ def count_footers(grid: Grid, lines: Array, options: Options) -> int:
         texts = [text for text in grid.texts(line) if text] or [""]
         is_lone_text = len(texts) == 1 and not texts[0][:1].isdigit() and grid.cells.width > 1
         is_apart = lines[-k - 1] < line - 1
-        if _SURE.fullmatch(texts[0]):
+        if SUMMARY_LABEL.fullmatch(texts[0]):
             count = k
         elif is_lone_text:
-            if is_apart or grid.ragged.get(line) == 1 or _NOTE.search(texts[0]):
+            if is_apart or grid.ragged.get(line) == 1 or NOTE.search(texts[0]):
                 count = k
         elif statistics := _named_statistics(texts[0]):
             doubtful.append((k, statistics))

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from subspan.io.text import _decode
+from subspan.io.text import decode_text
 
 _MOST_BYTES = 2**20
 _LONGEST_LINE = 2**26
@@ -41,7 +41,7 @@ def as_utf8(text: bytes) -> tuple[bytes, str]:
     try:
         text.decode()
     except UnicodeDecodeError:
-        return _decode(text)
+        return decode_text(text)
     has_mark = text.startswith(codecs.BOM_UTF8)
     return text.removeprefix(codecs.BOM_UTF8), "utf_8_sig" if has_mark else "utf_8"
 

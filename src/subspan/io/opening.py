@@ -9,7 +9,7 @@ from subspan.io.grid import Grid
 from subspan.io.lines import as_utf8
 from subspan.io.numbers import read_numbers
 from subspan.io.options import Options
-from subspan.io.reading import _Reader, _unique_names
+from subspan.io.reading import Reader, unique_names
 from subspan.io.roles import Role
 from subspan.io.structure import find_structure
 from subspan.io.text import TextGrid, read_text
@@ -51,7 +51,7 @@ class Habits:
         return 1 + max(j for j, role in enumerate(self.roles) if role != Role.BLANK)
 
 
-class Opening(_Reader):
+class Opening(Reader):
     """The first lines, read as the start of a table. Their values are checked later."""
 
     grid: TextGrid
@@ -72,7 +72,7 @@ class Opening(_Reader):
         self.grid, self.options = replace(grid, ragged=_ragged_head(grid)), options
         self.known = {earlier.names[j] for j in earlier.measured} if earlier else set()
         self.structure = find_structure(self.grid, options, self.known)
-        self.lines, self.names = self.structure.lines, _unique_names(self.structure.names)
+        self.lines, self.names = self.structure.lines, unique_names(self.structure.names)
         self.habits = self._first_habits() if earlier is None else self._same_habits(earlier)
 
     @classmethod
@@ -121,7 +121,7 @@ class Opening(_Reader):
                 f"The saved state is for {len(earlier.names)} columns, and this stream has "
                 f"{len(self.names)}."
             )
-        had_names = earlier.names != _unique_names([""] * len(earlier.names))
+        had_names = earlier.names != unique_names([""] * len(earlier.names))
         for name, before in zip(self.names, earlier.names, strict=True):
             if self.structure.has_header and had_names and name != before:
                 raise ValueError(f"Column {name!r} stands where the saved state has {before!r}.")

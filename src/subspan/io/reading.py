@@ -60,10 +60,10 @@ def read_table(source: Source, *, like: Iterable[Any] | None = None, **options: 
     """
     with _naming(source):
         if like is None:
-            return _Reader(source, Options(**options)).table()
+            return Reader(source, Options(**options)).table()
         labels = list(like)
         names = [] if labels == list(range(len(labels))) else map(str, labels)
-        return _Reader(source, Options(**options), names).table().with_columns(labels)
+        return Reader(source, Options(**options), names).table().with_columns(labels)
 
 
 def read_observations(source: Source, **options: Any) -> Observations:
@@ -85,7 +85,7 @@ def read_pairs(
         See ``Options``.
     """
     with _naming(source):
-        reader = _Reader(source, replace(Options(**options), long=True))
+        reader = Reader(source, replace(Options(**options), long=True))
         row_ids, column_ids = reader.ids(reader.list_columns(2))
     row_ids, column_ids = row_ids.matched(rows), column_ids.matched(columns)
     shape = row_ids.codes.shape
@@ -101,7 +101,7 @@ def _naming(source: Source) -> Iterator[None]:
         raise ValueError(f"{name}: {error}") from None
 
 
-class _Reader:
+class Reader:
     """One file on its way to a ``Table``."""
 
     def __init__(self, source: Source, options: Options, known: Iterable[str] = ()) -> None:
@@ -110,7 +110,7 @@ class _Reader:
         self.known = set(known)
         self.structure: Structure = find_structure(self.grid, self.options, self.known)
         self.lines = self.structure.lines
-        self.names = _unique_names(self.structure.names)
+        self.names = unique_names(self.structure.names)
 
     def table(self) -> Table:
         return self._long() if self.options.long else self._wide()
@@ -266,9 +266,9 @@ class _Reader:
                 f"{self._place(*cell[:2])} holds {cell[2]!r}, and nothing shows whether that mark "
                 "is for decimals or thousands. Give the decimal mark: --decimal , or --decimal ."
             )
-        self._check_codes(values, positions)
+        self.check_codes(values, positions)
 
-    def _check_codes(self, values: Array, positions: list[int]) -> None:
+    def check_codes(self, values: Array, positions: list[int]) -> None:
         codes = find_codes(values, self.options.not_missing)
         for value, code in codes.items():
             names = ", ".join(self._name(positions[k]) for k in code.columns[:3])
@@ -290,7 +290,7 @@ class _Reader:
             raise ValueError(message)
 
 
-def _unique_names(written: Sequence[str]) -> list[str]:
+def unique_names(written: Sequence[str]) -> list[str]:
     """Names that tell the columns apart, with accents in one form. Written ones choose first."""
     places, repeats = dict[str, int](), Counter[str]()
     for j in sorted(range(len(written)), key=lambda j: not written[j]):

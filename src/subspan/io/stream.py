@@ -11,13 +11,13 @@ import numpy as np
 import polars as pl
 
 from subspan._typing import Array
-from subspan.io.footers import _NOTE, _SURE
+from subspan.io.footers import NOTE, SUMMARY_LABEL
 from subspan.io.grid import Grid
 from subspan.io.lines import arrivals, as_utf8
 from subspan.io.numbers import format_number, read_numbers
 from subspan.io.opening import Habits, Opening
 from subspan.io.options import Options
-from subspan.io.text import TextGrid, _is_number, _lines
+from subspan.io.text import TextGrid, reads_as_number, split_lines
 
 MOST_DECIMALS = 12
 _LARGEST = 1e150
@@ -66,7 +66,7 @@ class Block:
         return self._extended(replace(self.grid, encoding="utf_8").edited(edits), ends)
 
     def _extended(self, source: bytes, ends: dict[int, str]) -> bytes:
-        dialect, out = self.grid.dialect, list(_lines(source))
+        dialect, out = self.grid.dialect, list(split_lines(source))
         for line, text in ends.items():
             body = out[line].rstrip("\r\n")
             lacking = len(self.habits.names) - len(next(dialect.records([body]))[0])
@@ -124,7 +124,7 @@ class RowStream:
         text: bytes | None = self._first
         while text:
             source, encoding = as_utf8(text)
-            yield from self._blocks(list(_lines(source)), encoding)
+            yield from self._blocks(list(split_lines(source)), encoding)
             text = next(self._arrivals, None)
 
     def _blocks(self, lines: list[str], encoding: str) -> Iterator[Block]:
@@ -156,7 +156,7 @@ class RowStream:
             if i not in headers and self._is_data(records[i])
         ]
         for j in opening.doubtful_columns() if self._n_rows < _LEAST_HISTORY else ():
-            if any(_is_number(records[i][j]) for i in data):
+            if any(reads_as_number(records[i][j]) for i in data):
                 raise ValueError(
                     f"Column {self.habits.names[j]!r} began with text, so it is not tracked, but "
                     f"line {self._n_lines + 1} has a number there. If that text stands for a gap, "
@@ -180,10 +180,10 @@ class RowStream:
 
     def _is_data(self, fields: list[str]) -> bool:
         first = next(filter(None, map(str.strip, fields)), None)
-        if first is None or _SURE.fullmatch(first):
+        if first is None or SUMMARY_LABEL.fullmatch(first):
             return False
         width, needed = len(self.habits.names), self.habits.n_used
-        if len(fields) == 1 < width and not re.match(r"[-+.]?\d", first) and _NOTE.search(first):
+        if len(fields) == 1 < width and not re.match(r"[-+.]?\d", first) and NOTE.search(first):
             return False
         if len(fields) != width and (len(fields) < needed or "".join(fields[width:]).strip()):
             raise ValueError(
@@ -242,7 +242,7 @@ class RowStream:
         columns = np.flatnonzero(is_extreme.any(axis=0))
         if columns.size and (not self._n_rows or self._n_rows + len(values) >= _LEAST_HISTORY):
             recent = np.vstack([self._history[:, columns], values[:, columns]])
-            self._opening._check_codes(recent, np.take(self.habits.measured, columns).tolist())
+            self._opening.check_codes(recent, np.take(self.habits.measured, columns).tolist())
         self._low = np.fmin(self._low, np.fmin.reduce(values, initial=np.inf))
         self._high = np.fmax(self._high, np.fmax.reduce(values, initial=-np.inf))
         kept = values[-_HISTORY:]

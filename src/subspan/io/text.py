@@ -19,7 +19,9 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _SAMPLE_LINES = 100
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _UNSPLIT = re.compile(r"[\t;|,]|::")
-_is_number = re.compile(r"\s*[-+]?([\d.\xa0]*,\d+|[\d,]*\.\d+|\d+)([eE][-+]?\d+)?\s*").fullmatch
+reads_as_number = re.compile(
+    r"\s*[-+]?([\d.\xa0]*,\d+|[\d,]*\.\d+|\d+)([eE][-+]?\d+)?\s*"
+).fullmatch
 _STAND_IN = "\x1f"  # Parsers take one character, so this replaces a longer separator.
 
 
@@ -69,7 +71,7 @@ class TextGrid(Grid):
 
     def edited(self, edits: Mapping[int, Mapping[int, str]]) -> bytes:
         """The file with new text in some fields, by line and column, and no other change."""
-        parsed, written = tee(_lines(self.source))
+        parsed, written = tee(split_lines(self.source))
         out, start = [], 0
         for line, (fields, end) in enumerate(self.dialect.records(parsed)):
             record, start = "".join(islice(written, end - start)), end
@@ -96,10 +98,10 @@ class TextGrid(Grid):
 
 def read_text(data: bytes, separator: str | None) -> TextGrid:
     """Split a file's bytes into cells."""
-    source, encoding = _decode(data)
+    source, encoding = decode_text(data)
     if len(_CONTROLS.findall(source[:4096])) > 40:
         raise ValueError("This is not text, a workbook, Parquet, NumPy or Matrix Market.")
-    sample = list(islice(filter(str.strip, _lines(source)), _SAMPLE_LINES))
+    sample = list(islice(filter(str.strip, split_lines(source)), _SAMPLE_LINES))
     if not sample:
         raise ValueError("The file is empty.")
     separator = "\t" if separator in ("tab", r"\t") else separator
@@ -115,7 +117,7 @@ def read_text(data: bytes, separator: str | None) -> TextGrid:
     return TextGrid(cells, ragged=ragged, source=source, encoding=encoding, dialect=dialect)
 
 
-def _decode(data: bytes) -> tuple[bytes, str]:
+def decode_text(data: bytes) -> tuple[bytes, str]:
     """The text in UTF-8, and the encoding that it had."""
     text = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
@@ -124,7 +126,7 @@ def _decode(data: bytes) -> tuple[bytes, str]:
     return data if encoding == "utf_8" else str(text).encode(), encoding
 
 
-def _lines(source: bytes) -> Iterator[str]:
+def split_lines(source: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(source), "utf-8", newline="")
 
 
@@ -143,12 +145,14 @@ def _fit(dialect: Dialect, sample: list[str]) -> tuple[int, int]:
     regular = [fields for fields in records if len(fields) == width > 1]
     if dialect.separator == " ":
         # Dates and names hold spaces too. Splitting at those leaves the true separator in a field.
-        unsplit = sum(any(map(_UNSPLIT.search, filterfalse(_is_number, each))) for each in regular)
+        unsplit = sum(
+            any(map(_UNSPLIT.search, filterfalse(reads_as_number, each))) for each in regular
+        )
         if 2 * unsplit > len(regular):
             return 0, 0
     below_titles = records[len(records) // 2 :]
     numbers = sum(
-        len([*filter(_is_number, each)]) for each in below_titles if len(each) == width > 1
+        len([*filter(reads_as_number, each)]) for each in below_titles if len(each) == width > 1
     )
     return numbers, 0 if numbers else len(regular)
 
@@ -177,7 +181,7 @@ def _split_regular(source: bytes, dialect: Dialect, width: int) -> pl.DataFrame 
 
 def _split_any(source: bytes, dialect: Dialect, width: int) -> tuple[pl.DataFrame, dict[int, int]]:
     """The cells, and the number of fields in each line that does not line up with the others."""
-    records = [fields for fields, _ in dialect.records(_lines(source))]
+    records = [fields for fields, _ in dialect.records(split_lines(source))]
     regular = [fields for fields in records if len(fields) == width]
     used = next((j + 1 for j in reversed(range(width)) if any(r[j].strip() for r in regular)), 0)
     top = next((line for line, fields in enumerate(records) if len(fields) == width), 0) - 1
@@ -193,15 +197,15 @@ def _split_any(source: bytes, dialect: Dialect, width: int) -> tuple[pl.DataFram
     if above_row_names:
         *names, _ = records[top]
         records[top] = ["", *names]
-        if not any(map(_is_number, names)):
+        if not any(map(reads_as_number, names)):
             del ragged[top]
     return text_frame(records, width), ragged
 
 
 def _has_row_names(records: list[list[str]]) -> bool:
     """Whether lines are data that each begin with a name or number of their own, as R's do."""
-    if not any(_is_number(field) or field == "NA" for field in records[0]):
+    if not any(reads_as_number(field) or field == "NA" for field in records[0]):
         return False
     names = {fields[0].strip() for fields in records}
-    is_measured = any(_is_number(name) and not name.isdecimal() for name in names)
+    is_measured = any(reads_as_number(name) and not name.isdecimal() for name in names)
     return len(names) == len(records) and not is_measured
