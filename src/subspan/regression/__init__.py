@@ -1,0 +1,5 @@
+"""Linear regression, from a vector of coefficients to a low-rank matrix of them."""
+
+from subspan.regression.least_squares import JamesStein, LeastSquares
+from subspan.regression.penalised import Lasso, Ridge
+from subspan.regression.subset import BestSubset

@@ -1,0 +1,168 @@
+"""Ridge and lasso regression: scikit-learn's solvers, with the units and the grid seen to."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+
+from subspan._parameters import check_count, check_positive, make_rng
+from subspan._typing import Array
+from subspan.regression._linear import LinearRegressor
+from subspan.solvers.regression.design import Units, check_fits
+from subspan.solvers.regression.folds import make_folds
+
+_RIDGES = np.logspace(-8, 4, 49)  # Relative to the mean squared length of a column.
+
+
+class _Penalised(LinearRegressor):
+    def _standard_data(self, X: Any, y: Any) -> tuple[Any, Array, Units, float]:
+        """Standardised features, a centred response, the features' units and the mean response."""
+        X, y = self._training_data(X, y)
+        units = Units.of(X, centre=self.fit_intercept, scale=self.standardize)
+        mean = float(Units.of(y[:, None], centre=self.fit_intercept).centres[0])
+        return units.remove(X), y - mean, units, mean
+
+    def _restore_units(self, coef: Array, units: Units, mean: float) -> None:
+        self.coef_ = coef / units.scales
+        self.intercept_ = float(mean - units.centres @ self.coef_)
+
+
+class Ridge(_Penalised):
+    """Linear regression with a squared penalty, for many or correlated features.
+
+    Minimises ``|y - X b - c|^2 + alpha |b|^2`` (Hoerl and Kennard, 1970), through scikit-learn.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        By default, the value with the least exact leave-one-out error, over twelve decades.
+    fit_intercept : bool
+    standardize : bool
+        Apply the penalty to features of variance 1, so that their units do not matter.
+
+    Attributes
+    ----------
+    coef_ : (n_features,) array
+        In the data's own units.
+    intercept_, alpha_ : float
+
+    Examples
+    --------
+    >>> Ridge(1, fit_intercept=False, standardize=False).fit(np.eye(2), [4, 6]).coef_
+    array([2., 3.])
+    """
+
+    def __init__(
+        self, alpha: float | None = None, *, fit_intercept: bool = True, standardize: bool = True
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the penalty if need be, and fit."""
+        X, y, units, mean = self._standard_data(X, y)
+        if self.alpha is None:
+            check_fits(min(X.shape), min(X.shape))
+            spreads = Units.of(X, centre=self.fit_intercept).scales
+            size = np.mean(spreads[np.isfinite(spreads)] ** 2) if units.varies.any() else 1
+            model = linear_model.RidgeCV(len(y) * size * _RIDGES, fit_intercept=self.fit_intercept)
+            self.alpha_ = float(model.fit(X, y).alpha_)
+        else:
+            self.alpha_ = check_positive("alpha", self.alpha)
+            model = linear_model.Ridge(self.alpha_, fit_intercept=self.fit_intercept, tol=1e-12)
+            model.fit(X, y)
+        self._restore_units(model.coef_, units, mean)
+        return self
+
+
+class Lasso(_Penalised):
+    """Linear regression that sets the coefficients of useless features to zero.
+
+    Minimises ``|y - X b - c|^2 / (2 n) + alpha |b|_1`` (Tibshirani, 1996), by scikit-learn's
+    coordinate descent. ``b = 0`` once ``alpha`` reaches ``max |X'y| / n``.
+
+    Parameters
+    ----------
+    alpha : float, optional
+        By default it is chosen by five-fold cross-validation, along a warm-started path.
+    fit_intercept : bool
+    standardize : bool
+        Apply the penalty to features of variance 1, so that their units do not matter.
+    tol : float
+        The duality gap at which to stop, relative to the mean square of the centred ``y``.
+    max_iter : int
+        The most sweeps over the features.
+    random_state : int, Generator or RandomState, optional
+        Seeds the folds.
+
+    Attributes
+    ----------
+    coef_ : (n_features,) array
+        In the data's own units.
+    intercept_, alpha_ : float
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> Lasso(1, fit_intercept=False, standardize=False).fit(np.eye(2), [5, 1]).coef_
+    array([3., 0.])
+    """
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        tol: float = 1e-6,
+        max_iter: int = 100_000,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the penalty if need be, and fit."""
+        tol, max_iter = check_positive("tol", self.tol), check_count("max_iter", self.max_iter, 1)
+        X, y, units, mean = self._standard_data(X, y)
+        if sparse.issparse(X):  # scikit-learn's solver takes only 32-bit indices.
+            X = sparse.csc_matrix((X.data, X.tocoo().coords), X.shape)
+        spread = float(np.sqrt(np.mean(y**2))) or 1
+        y /= spread
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            if self.alpha is None:
+                self.alpha_ = spread * self._cross_validate(X, y)
+            else:
+                self.alpha_ = check_positive("alpha", self.alpha)
+            model = linear_model.Lasso(
+                self.alpha_ / spread,
+                fit_intercept=self.fit_intercept,
+                precompute=not sparse.issparse(X) and X.shape[0] > X.shape[1],
+                tol=tol,
+                max_iter=max_iter,
+            ).fit(X, y)
+        self._restore_units(spread * model.coef_, units, mean)
+        self._record_convergence(model.n_iter_, model.n_iter_ < max_iter)
+        return self
+
+    def _cross_validate(self, X: Any, y: Array) -> float:
+        """Small penalties are slow to fit, so the path goes on only while its end is the best."""
+        largest = float(np.abs(X.T @ y).max()) / len(y) or 1
+        folds = make_folds(len(y), make_rng(self.random_state))
+        for decades in 2, 4, 6:
+            alphas = largest * np.logspace(0, -decades, 16 * decades + 1)
+            search = linear_model.LassoCV(
+                alphas=alphas, fit_intercept=self.fit_intercept, cv=folds, tol=0.1 ** (decades + 2)
+            )
+            if search.fit(X, y).alpha_ > alphas[-2]:
+                break
+        return float(search.alpha_)
