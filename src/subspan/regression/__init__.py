@@ -3,3 +3,4 @@
 from subspan.regression.least_squares import JamesStein, LeastSquares
 from subspan.regression.penalised import Lasso, Ridge
 from subspan.regression.subset import BestSubset
+from subspan.regression.reduced_rank import ReducedRankRegression

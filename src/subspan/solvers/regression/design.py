@@ -9,6 +9,7 @@ from scipy.linalg import cho_solve, lapack, qr
 
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS
+from subspan.linalg.factored import dense
 
 _ROUNDING = 16 * np.finfo(float).eps  # A smaller spread, relative to the mean, is no spread.
 _ALIASED = 1e-11  # A column that the earlier ones explain this closely adds nothing.
@@ -39,6 +40,13 @@ class Units(NamedTuple):
         errors *= centre / n  # What rounding left in the means.
         units = cls.checked(centres + errors, np.sqrt(np.maximum(squares / n - errors**2, 0)))
         return units if scale else units._replace(scales=np.where(units.varies, 1, np.inf))
+
+    @classmethod
+    def of_observed(cls, Y: Array, *, centre: bool = True) -> Self:
+        """The same for the values of a table that are not NaN. Each column must have one."""
+        centres = np.nanmean(Y, axis=0) * centre
+        centres += np.nanmean(Y - centres, axis=0) * centre
+        return cls.checked(centres, np.sqrt(np.nanmean((Y - centres) ** 2, axis=0)))
 
     @classmethod
     def checked(cls, centres: Array, spreads: Array) -> Self:
@@ -76,9 +84,9 @@ class Triangle(NamedTuple):
         """One pass of ``n p^2 / 2`` multiply-adds, or fewer for sparse ``X``."""
         n, p = X.shape
         check_fits(min(n, p), p)
-        data = _Augmented(X, y, intercept)
-        factor = _upper(np.vstack(list(data.blocks())) if n <= p else _root(data))
-        centres = data.shifts[1:]
+        data = _Augmented(X, y[:, None], intercept)
+        factor = _upper(dense(next(data.blocks())) if n <= p else _root(data))
+        centres = np.concatenate(data.shifts)
         if intercept:
             centres, factor = centres + factor[0, 1:] / factor[0, 0], factor[1:, 1:]
         units = Units.checked(centres, np.linalg.norm(factor, axis=0) / np.sqrt(n))
@@ -108,6 +116,15 @@ class Triangle(NamedTuple):
         return kept[:j], factor[:, [*range(j), -1]]
 
 
+def compress(X: Array, Y: Array) -> tuple[Array, Array]:
+    """Rows with the same Gram matrix as ``[X, Y]``, and far fewer of them where that can be."""
+    p, q = X.shape[1], Y.shape[1]
+    if len(X) < 2 * (p + q):
+        return X, Y
+    root = _root(_Augmented(X, Y, False))
+    return root[:, :p], root[:, p:]
+
+
 def check_fits(height: int, width: int) -> None:
     """Refuse a dense factor that memory may not hold."""
     if height * width > MOST_DENSE_CELLS:
@@ -118,31 +135,24 @@ def check_fits(height: int, width: int) -> None:
 
 
 class _Augmented:
-    """The matrix ``[1, X, y]``, near centred, a few rows at a time."""
+    """The matrix ``[1, X, Y]``, near centred, a few rows at a time; or ``[X, Y]`` as it is."""
 
-    def __init__(self, X: Any, y: Array, intercept: bool) -> None:
-        self.X, self.y, self.intercept = X, y, intercept
-        self.shifts = np.zeros(X.shape[1] + 2)
-        if intercept:
-            self.shifts[-1] = y.mean()
-            if not sparse.issparse(X):
-                self.shifts[1:-1] = X[:: max(len(X) // 1000, 1)].mean(axis=0)
+    def __init__(self, X: Any, Y: Array, intercept: bool) -> None:
+        self.X, self.Y, self.intercept = X, Y, intercept
+        self.shifts = [np.zeros(X.shape[1]), Y.mean(axis=0) * intercept]
+        if intercept and not sparse.issparse(X):
+            self.shifts[0] = X[:: max(len(X) // 1000, 1)].mean(axis=0)
 
-    def blocks(self, keep_sparse: bool = False) -> Iterator[Any]:
+    def blocks(self) -> Iterator[Any]:
         n, p = self.X.shape
-        is_sparse, first = sparse.issparse(self.X), int(not self.intercept)
-        height = max(_BLOCK_CELLS // p, 4 * p, 1000)
+        height = max(_BLOCK_CELLS // (p + 1), 4 * p, 1000)
         for start in range(0, n, height):
-            X, y = self.X[start : start + height], self.y[start : start + height, None]
-            if is_sparse:
-                parts = [np.ones_like(y), X, y - self.shifts[-1]]
-                block = sparse.hstack([sparse.csr_array(part) for part in parts[first:]], "csr")
-                yield block if keep_sparse else block.toarray()
+            X, Y = self.X[start : start + height], self.Y[start : start + height] - self.shifts[1]
+            ones = np.ones((len(Y), int(self.intercept)))
+            if sparse.issparse(X):
+                yield sparse.hstack([sparse.csr_array(part) for part in (ones, X, Y)], "csr")
             else:
-                block = np.ones((len(y), p + 2))
-                np.subtract(X, self.shifts[1:-1], out=block[:, 1:-1])
-                np.subtract(y, self.shifts[-1], out=block[:, -1:])
-                yield block[:, first:]
+                yield np.hstack([ones, X - self.shifts[0], Y])
 
 
 def _root(data: _Augmented) -> Array:
@@ -151,8 +161,7 @@ def _root(data: _Augmented) -> Array:
     Columns that are far from collinear come from the Gram matrix. The others are regressed on those
     twice, as in Gram-Schmidt with reorthogonalisation, and what is left of them is factored by QR.
     """
-    gram = sum(block.T @ block for block in data.blocks(keep_sparse=True))
-    gram = sparse.csr_array(gram).toarray() if sparse.issparse(gram) else np.asarray(gram)
+    gram = dense(sum(block.T @ block for block in data.blocks()))
     lengths = np.sqrt(gram.diagonal())
     scales = np.where(lengths > 0, lengths, 1)
     factor, order, rank, _ = lapack.dpstrf(gram / np.outer(scales, scales), _SAFE_PIVOT)
@@ -164,10 +173,10 @@ def _root(data: _Augmented) -> Array:
         cholesky = root[:rank, safe], False
         relations = np.zeros((len(gram), rest.size))
         relations[rest], relations[safe] = np.eye(rest.size), -cho_solve(cholesky, gram[safe][:, rest])
-        overlaps = sum(block.T @ (block @ relations) for block in data.blocks(keep_sparse=True))
+        overlaps = sum(block.T @ (block @ relations) for block in data.blocks())
         relations[safe] -= cho_solve(cholesky, np.asarray(overlaps)[safe])
         left = np.zeros((rest.size, rest.size))
-        for block in data.blocks(keep_sparse=True):
+        for block in data.blocks():
             left = _upper(np.vstack([left, block @ relations]))
         root[:, rest] = -root[:, safe] @ relations[safe]
         root[rank : rank + rest.size, rest] = left

@@ -17,3 +17,10 @@ def make_folds(
     fold = np.empty(n, int)
     fold[order] = np.arange(n) % N_FOLDS
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(min(n, N_FOLDS))]
+
+
+def simplest(errors: Array) -> int:
+    """The first column of errors by fold that the best does not beat by a standard error."""
+    excess = errors - errors[:, [errors.sum(axis=0).argmin()]]
+    doubt = excess.std(axis=0, ddof=1) / np.sqrt(len(errors))
+    return int(np.argmax(excess.mean(axis=0) <= doubt + 1e-12 * errors.max()))
