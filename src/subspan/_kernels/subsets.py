@@ -75,7 +75,6 @@ def search(
         count -= 1
         counts[depth] = counts[depth + 1] = count
         dropped[depth] = free[depth, count]
-        pivot = rows[depth, dropped[depth]]
         rss[depth + 1] = rss[depth] + rises[depth, ALONE, count]
         depth += 1
 
@@ -91,19 +90,18 @@ def search(
             depth -= 1
             continue
 
-        length = 0.0
+        above, pivot, length = depth - 1, dropped[depth - 1], 0.0
         for k in range(p):
-            length += pivot[k] * pivot[k]
+            length += rows[above, pivot, k] ** 2
         for i in range(count):
-            column = free[depth - 1, i]
-            old, new = rows[depth - 1, column], rows[depth, column]
+            column = free[above, i]
             overlap = coefficient = variance = 0.0
             for k in range(p):
-                overlap += old[k] * pivot[k]
+                overlap += rows[above, column, k] * rows[above, pivot, k]
             overlap /= length
             for k in range(p):
-                value = old[k] - overlap * pivot[k]
-                new[k] = value
+                value = rows[above, column, k] - overlap * rows[above, pivot, k]
+                rows[depth, column, k] = value
                 coefficient += value * target[k]
                 variance += value * value
             alone, j = coefficient**2 / variance, i
@@ -117,6 +115,8 @@ def search(
 
     bound = best
     for level in range(depth + 1):
-        least = _least_cost(rises[level], counts[level], rss[level], p - level, factors, terms, sums)
+        least = _least_cost(
+            rises[level], counts[level], rss[level], p - level, factors, terms, sums
+        )
         bound = min(bound, least)
     return depth, best, visited, bound

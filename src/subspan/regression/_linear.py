@@ -38,7 +38,10 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, Array]:
         """Doubles, all finite. Only an estimator of several responses takes gaps in them."""
-        separately = self._design_checks() | {"ensure_min_samples": 2}, _NUMBERS | {"ensure_2d": False}
+        separately = (
+            self._design_checks() | {"ensure_min_samples": 2},
+            _NUMBERS | {"ensure_2d": False},
+        )
         X, y = validate_data(self, unmasked(X), unmasked(y), validate_separately=separately)
         check_consistent_length(X, y)
         check_finite("X", X, getattr(self, "feature_names_in_", None), _FILL)
@@ -58,7 +61,9 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return _NUMBERS | {"accept_sparse": get_tags(self).input_tags.sparse and "csr"}
 
     def _feature_names(self) -> list[str]:
-        return list(getattr(self, "feature_names_in_", (f"x{j}" for j in range(self.n_features_in_))))
+        return list(
+            getattr(self, "feature_names_in_", (f"x{j}" for j in range(self.n_features_in_)))
+        )
 
     def _record_convergence(self, n_iter: int, converged: bool) -> None:
         self.n_iter_, self.converged_ = max(n_iter, 1), converged
@@ -69,7 +74,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
 def unmasked(data: Any) -> Any:
     """Masked cells as NaN. scikit-learn would read the values under the mask."""
-    return data.astype(float).filled(np.nan) if np.ma.isMaskedArray(data) else data
+    return np.ma.filled(data.astype(float), np.nan) if np.ma.isMaskedArray(data) else data
 
 
 def check_finite(name: str, data: Any, columns: Any = None, advice: str = "") -> None:
@@ -80,7 +85,9 @@ def check_finite(name: str, data: Any, columns: Any = None, advice: str = "") ->
         return
     at = np.unravel_index(finite.argmin(), finite.shape)
     row, *column = map(int, at if cells is None else (cells.row[at], cells.col[at]))
-    place = "".join(f", column {j if columns is None else columns[j]!r}" for j in column)
+    place = f", entry {tuple(column)}" if column else ""
+    if len(column) == 1:
+        place = f", column {column[0] if columns is None else columns[column[0]]!r}"
     if np.isnan(values[at]):
         raise ValueError(f"{name} has a gap (NaN) in row {row}{place}.{advice}")
     raise ValueError(f"{name} holds {values[at]} in row {row}{place}.")

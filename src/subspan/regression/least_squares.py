@@ -100,7 +100,9 @@ class LeastSquares(LinearRegressor):
         margins = self._quantile(level) * errors
         columns = {"estimate": estimates, "std_error": errors, "t": t}
         columns["p_value"] = 2 * special.stdtr(self._df, -np.abs(t))
-        return pd.DataFrame(columns | {"low": estimates - margins, "high": estimates + margins}, names)
+        return pd.DataFrame(
+            columns | {"low": estimates - margins, "high": estimates + margins}, names
+        )
 
     def predict_interval(
         self, X: Any, level: float = 0.9, *, noise: bool = True

@@ -155,7 +155,7 @@ class Lasso(_Penalised):
         return self
 
     def _cross_validate(self, X: Any, y: Array) -> float:
-        """Small penalties are slow to fit, so the path goes on only while its end is the best."""
+        """Small penalties are slow to fit, so the path goes on only while the error falls."""
         largest = float(np.abs(X.T @ y).max()) / len(y) or 1
         folds = make_folds(len(y), make_rng(self.random_state))
         for decades in 2, 4, 6:
@@ -163,6 +163,7 @@ class Lasso(_Penalised):
             search = linear_model.LassoCV(
                 alphas=alphas, fit_intercept=self.fit_intercept, cv=folds, tol=0.1 ** (decades + 2)
             )
-            if search.fit(X, y).alpha_ > alphas[-2]:
+            errors = search.fit(X, y).mse_path_.mean(axis=1)
+            if errors[-1] > 0.99 * errors[:-8].min():
                 break
         return float(search.alpha_)

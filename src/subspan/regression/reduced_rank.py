@@ -135,7 +135,9 @@ class ReducedRankRegression(LinearRegressor):
             with threads(self.n_jobs) as pool:
                 fit = fit_reduced_rank(X, Y, request, stop, make_rng(self.random_state), pool)
             spreads = np.sqrt(np.mean((X @ fit.weights) ** 2, axis=0))
-            spreads *= np.sign(fit.loadings[range(spreads.size), np.abs(fit.loadings).argmax(axis=1)])
+            spreads *= np.sign(
+                fit.loadings[range(spreads.size), np.abs(fit.loadings).argmax(axis=1)]
+            )
             loadings = np.zeros((spreads.size, varies.size))
             loadings[:, varies] = fit.loadings * scales * spreads[:, None]
             self.x_weights_ = fit.weights / spreads / units.scales[:, None]

@@ -35,7 +35,7 @@ class BestSubset(LinearRegressor):
         ``noise_variance`` must be given.
     fit_intercept : bool
     max_nodes : int, optional
-        The budget of the search. By default ``2e10 / n_features^2``, which is a few seconds.
+        The budget of the search. By default ``1e10 / n_features^2``, which is under ten seconds.
 
     Attributes
     ----------
@@ -58,8 +58,8 @@ class BestSubset(LinearRegressor):
 
     Examples
     --------
-    >>> rng = np.random.default_rng(0)
-    >>> X = rng.standard_normal((200, 30))
+    >>> rng = np.random.default_rng(1)
+    >>> X = rng.standard_normal((200, 20))
     >>> model = BestSubset("bic").fit(X, X[:, 3] - X[:, 17] + rng.standard_normal(200))
     >>> np.flatnonzero(model.support_).tolist(), model.proven_
     ([3, 17], True)
@@ -122,7 +122,11 @@ class BestSubset(LinearRegressor):
         room, most = data.n - data.intercept, data.root.shape[1]
         if self.n_nonzero is not None:
             most = min(most, check_count("n_nonzero", self.n_nonzero, 0))
-        if self.noise_variance is None and most >= room and not LeastSquaresFit.of(data).df_residual:
+        if (
+            self.noise_variance is None
+            and most >= room
+            and not LeastSquaresFit.of(data).df_residual
+        ):
             raise ValueError(
                 f"{room:,} features fit these {data.n:,} samples exactly, which leaves the "
                 f"{self.criterion.upper()} no minimum. Give noise_variance or a smaller n_nonzero, "

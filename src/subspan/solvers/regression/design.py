@@ -85,7 +85,7 @@ class Triangle(NamedTuple):
         n, p = X.shape
         check_fits(min(n, p), p)
         data = _Augmented(X, y[:, None], intercept)
-        factor = _upper(dense(next(data.blocks())) if n <= p else _root(data))
+        factor = triangular(dense(next(data.blocks())) if n <= p else _root(data))
         centres = np.concatenate(data.shifts)
         if intercept:
             centres, factor = centres + factor[0, 1:] / factor[0, 0], factor[1:, 1:]
@@ -103,14 +103,14 @@ class Triangle(NamedTuple):
         # A large offset leaves fewer digits in which a relation between columns can hold.
         offsets = np.abs(self.units.centres[kept]) * np.sqrt(self.n) / self.units.scales[kept]
         tolerances = _ALIASED + _ROUNDING * np.maximum.accumulate(offsets)
-        factor = _upper(np.column_stack([self.root[:, kept], self.target]))
+        factor = triangular(np.column_stack([self.root[:, kept], self.target]))
         j = 0
         while j < min(kept.size, len(factor)):
             if abs(factor[j, j]) >= tolerances[j]:
                 j += 1
                 continue
             factor, kept, tolerances = (np.delete(a, j, -1) for a in (factor, kept, tolerances))
-            rest = _upper(factor[j:, j:])
+            rest = triangular(factor[j:, j:])
             factor[j:, j:] = 0
             factor[j : j + len(rest), j:] = rest
         return kept[:j], factor[:, [*range(j), -1]]
@@ -172,17 +172,20 @@ def _root(data: _Augmented) -> Array:
     if rest.size:
         cholesky = root[:rank, safe], False
         relations = np.zeros((len(gram), rest.size))
-        relations[rest], relations[safe] = np.eye(rest.size), -cho_solve(cholesky, gram[safe][:, rest])
+        relations[rest], relations[safe] = (
+            np.eye(rest.size),
+            -cho_solve(cholesky, gram[safe][:, rest]),
+        )
         overlaps = sum(block.T @ (block @ relations) for block in data.blocks())
         relations[safe] -= cho_solve(cholesky, np.asarray(overlaps)[safe])
         left = np.zeros((rest.size, rest.size))
         for block in data.blocks():
-            left = _upper(np.vstack([left, block @ relations]))
+            left = triangular(np.vstack([left, block @ relations]))
         root[:, rest] = -root[:, safe] @ relations[safe]
         root[rank : rank + rest.size, rest] = left
     return root
 
 
-def _upper(matrix: Array) -> Array:
+def triangular(matrix: Array) -> Array:
     """The triangular factor of a QR decomposition."""
     return np.asarray(qr(matrix, mode="r", check_finite=False)[0][: matrix.shape[1]])

@@ -3,15 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigvalsh, qr, solve_triangular
+from scipy.linalg import eigvalsh, solve_triangular
 
 from subspan import progress
 from subspan._kernels.jit import plain
 from subspan._kernels.subsets import search
 from subspan._typing import Array
+from subspan.solvers.regression.design import triangular
 
 MOST_SEARCHED = 250  # The stack of the search takes 8 p^3 bytes.
-_WORK = 2e10  # The default budget of nodes is this over p^2.
+_WORK = 1e10  # The default budget of nodes is this over p^2.
 # For columns and a target of length 1: a ridge that lets collinear columns take part like any
 # others, and the residual sum of squares below which all fits are equally exact.
 _RIDGE, EXACT = 1e-8, 1e-14
@@ -43,12 +44,10 @@ def best_subset(root: Array, target: Array, criterion: Criterion, budget: int | 
     if p == 0:
         return Subset(columns, best, best, 0)
     if p > MOST_SEARCHED:
-        # What lies below the triangle is beyond the reach of every column.
-        bound = min(best, float(criterion(target[p:] @ target[p:], 1)))
-        return Subset(columns, best, bound, 0)
+        beyond = triangular(np.c_[root, target])[p:, p]  # What no column reaches.
+        return Subset(columns, best, min(best, float(criterion(beyond @ beyond, 1))), 0)
 
-    ridged = np.block([[root, target[:, None]], [_RIDGE * np.eye(p + 1, p), np.zeros((p + 1, 1))]])
-    factor = qr(ridged, mode="r")[0]
+    factor = triangular(np.vstack([np.c_[root, target], _RIDGE * np.eye(p, p + 1)]))
     chosen = np.isin(np.arange(p), columns)
     if (full := float(criterion(factor[p, p] ** 2, p))) < best:
         best, chosen[:] = full, True
@@ -97,10 +96,13 @@ def _descend(root: Array, target: Array, criterion: Criterion) -> tuple[Array, f
         lengths = np.einsum("ij,ij->j", outside, outside) + freed**2
         lengths[lengths < EXACT] = np.inf
         lengths[:, columns] = np.inf
-        gains = np.c_[(residual @ outside + lost[:, None] * freed) ** 2 / lengths, np.zeros(size + 1)]
+        gains = np.c_[
+            (residual @ outside + lost[:, None] * freed) ** 2 / lengths, np.zeros(size + 1)
+        ]
         after = np.maximum(rss + lost[:, None] ** 2 - gains, 0)
         costs = criterion(after, size)
         costs[:size, p] = criterion(after[:size, p], size - 1)
         costs[size, :p] = criterion(after[size, :p], min(size + 1, p))
+        costs[:, :p][np.isinf(lengths)] = np.inf
         out, new = np.unravel_index(costs.argmin(), costs.shape)
         columns = np.append(columns[np.arange(size) != out], np.arange(new, min(new + 1, p)))

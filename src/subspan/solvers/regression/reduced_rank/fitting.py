@@ -84,7 +84,7 @@ def _expectations(
     Y: Array, gaps: Array, found: Directions, penalties: Array, request: Request
 ) -> Iterator[Step[Directions]]:
     """Alternate between the gaps and the directions, with the noise and the penalties fixed."""
-    features, noise, before = found.features, found.noise, 0.0
+    features, noise, before = found.features, found.noise, np.zeros(1)
     while True:
         _fill(Y, gaps, found, penalties, request)
         rank = found.own.size

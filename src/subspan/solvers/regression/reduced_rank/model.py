@@ -74,7 +74,9 @@ class Noise:
         if not self.values.size:
             return rows
         rest = self.rest**power
-        return np.asarray(rest * rows + rows @ self.axes * (self.values**power - rest) @ self.axes.T)
+        return np.asarray(
+            rest * rows + rows @ self.axes * (self.values**power - rest) @ self.axes.T
+        )
 
 
 NoiseModel = str | Noise  # "diagonal", "full", or a covariance that is known up to a factor.
@@ -154,7 +156,9 @@ class Directions(NamedTuple):
         common = features.likeliest(inside, outside)[0] if alpha is None else alpha
         axes = decompose(np.sqrt(features.fitted_shares(common)) * inside, alpha is not None)[2]
         inside = inside @ axes
-        return cls(features, noise, axes, inside, common, features.likeliest(inside, outside @ axes)[1])
+        return cls(
+            features, noise, axes, inside, common, features.likeliest(inside, outside @ axes)[1]
+        )
 
     def first(self, rank: int) -> Self:
         return self._replace(
@@ -185,7 +189,7 @@ class Directions(NamedTuple):
             return features.relevance
         shares = features.fitted_shares(self.common)[:, 0]
         edge = shares.sum() ** 0.5 + (len(self.axes) * (shares @ shares) / shares.sum()) ** 0.5
-        strong = self.first(max(np.count_nonzero(shares @ self.inside**2 > edge**2), 1))
+        strong = self.first(max(int(np.sum(shares @ self.inside**2 > edge**2)), 1))
         used = (features.right @ strong.coordinates(strong.own)) ** 2 @ strong.own
         expected = features.right**2 @ features.fitted_shares(strong.own).sum(axis=1)
         used *= expected.sum() / (used.sum() or 1)
