@@ -5,6 +5,7 @@ import numpy as np
 from subspan._typing import Array
 
 N_FOLDS = 5
+_NEGLIGIBLE = 2e-3
 
 
 def make_folds(
@@ -20,7 +21,11 @@ def make_folds(
 
 
 def simplest(errors: Array) -> int:
-    """The first column of errors by fold that the best does not beat by a standard error."""
-    excess = errors - errors[:, [errors.sum(axis=0).argmin()]]
-    doubt = excess.std(axis=0, ddof=1) / np.sqrt(len(errors))
-    return int(np.argmax(excess.mean(axis=0) <= doubt + 1e-12 * errors.max()))
+    """The first column of errors by fold that the best does not clearly beat.
+
+    That takes a standard error of their difference, and a share of the error that could matter.
+    """
+    best = errors[:, [errors.sum(axis=0).argmin()]]
+    doubts = (errors - best).std(axis=0, ddof=1) / np.sqrt(len(errors))
+    margins = np.maximum(doubts, _NEGLIGIBLE * best.mean()) + 1e-12 * errors.max()
+    return int(np.argmax((errors - best).mean(axis=0) <= margins))
