@@ -62,12 +62,12 @@ def least_squares(track: Track, names: list[str]) -> None:
 def best_subset(track: Track, names: list[str]) -> None:
     """Seconds to find and prove the subset with the least AIC, for 500 samples."""
     show("Features", "subspan", "leaps", "Ratio", "AIC", "AIC by leaps", header=True)
-    for p in (15, 20, 30, 40, 45, 60) if track.data else (6,):
+    for p in (15, 20, 30, 40, 50) if track.data else (6,):
         X, y = _correlated(500, p)
         subspan.BestSubset().fit(X[:, :3], y)
         seconds, model = _timed(partial(subspan.BestSubset().fit, X, y))
         theirs = ["not run", "-", "-"]
-        if p <= 45:
+        if p <= 40:
             with TemporaryDirectory() as folder:
                 np.savetxt(path := Path(folder, "data.csv"), np.c_[X, y], delimiter=",")
                 printed = track.launch([track.rscript, HERE / "leaps.R", path])
@@ -90,10 +90,9 @@ def nuclear_trace(track: Track, names: list[str]) -> None:
         show(name, f"{seconds:.4f}", f"{value:.9f}")
 
     show("Solver", "Seconds", "Objective", header=True)
-    seconds, model = _timed(
-        partial(subspan.TraceRegression(alpha=alpha, fit_intercept=False).fit, X, y)
-    )
-    report("subspan", seconds, model.coef_)
+    for tol in 1e-3, 1e-4, 1e-6:
+        model = subspan.TraceRegression(alpha=alpha, fit_intercept=False, tol=tol)
+        report(f"subspan, tol {tol:g}", _timed(partial(model.fit, X, y))[0], model.coef_)
     if not find_spec("cvxpy"):
         return show("CVXPY", "not installed", "-")
     import cvxpy as cp
@@ -108,7 +107,7 @@ def nuclear_trace(track: Track, names: list[str]) -> None:
         return A.value
 
     for form in "sum_squares", "quad_form":
-        for eps in (1e-3, 1e-4, 1e-5, 1e-6) if track.data else (1e-4,):
+        for eps in (1e-4, 1e-5, 1e-6) if track.data else (1e-4,):
             fit = _timed(partial(solve, form == "quad_form", eps), 0)
             report(f"CVXPY, SCS, {form}, eps {eps:g}", *fit)
     return None

@@ -38,17 +38,18 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _training_data(self, X: Any, y: Any) -> tuple[Any, Array]:
         """Doubles, all finite. Only an estimator of several responses takes gaps in them."""
-        separately = (
-            self._design_checks() | {"ensure_min_samples": 2},
-            _NUMBERS | {"ensure_2d": False},
-        )
-        X, y = validate_data(self, unmasked(X), unmasked(y), validate_separately=separately)
-        check_consistent_length(X, y)
+        if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) > 1:
+            validate_data(self, X, y, skip_check_array=True)  # Its checks outlast a small fit.
+        else:
+            design = self._design_checks() | {"ensure_min_samples": 2}
+            checks = design, _NUMBERS | {"ensure_2d": False}
+            X, y = validate_data(self, unmasked(X), unmasked(y), validate_separately=checks)
+            check_consistent_length(X, y)
         check_finite("X", X, getattr(self, "feature_names_in_", None), _FILL)
         if get_tags(self).target_tags.multi_output:
             check_finite("y", np.where(np.isnan(y), 0, y))
         else:
-            check_finite("y", y := column_or_1d(y, warn=True))
+            check_finite("y", y := y if y.ndim == 1 else column_or_1d(y, warn=True))
         return X, y
 
     def _new_data(self, X: Any) -> Any:
@@ -70,6 +71,10 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not converged:
             message = f"{type(self).__name__} had not converged after max_iter={self.max_iter}."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def _is_plain(data: Any, ndim: int) -> bool:
+    return type(data) is np.ndarray and data.dtype == float and data.ndim == ndim and data.size > 0
 
 
 def unmasked(data: Any) -> Any:

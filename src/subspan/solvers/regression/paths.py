@@ -73,7 +73,7 @@ class Scale(NamedTuple):
         spectral = Spectral(penalty)
         if min(self.shape) >= _LARGE:
             spectral = Spectral(penalty, WarmSVD(np.random.default_rng(0)))
-        descend = partial(proximal_gradient, loss, spectral, step=1 / self.curvature, growth=1.2)
+        descend = partial(proximal_gradient, loss, spectral, step=1 / self.curvature, growth=1.1)
         result = descend(Factored.zeros(self.shape) if start is None else start, stop or _ROUGH)
         while stop is None and result.converged and not penalty.is_norm:
             misfit = np.sqrt(result.objective / (loss.value(loss.targets) or 1))
@@ -105,6 +105,11 @@ class Ranks(NamedTuple):
         result = self.scale.solve(loss, AtMost(int(rank)), start, stop)
         return result, result.solution
 
+    def choose(self, ranks: list[float], errors: Array) -> tuple[float, float]:
+        """From errors by fold, the lowest rank that is not clearly beaten, and its error."""
+        best = simplest(errors)
+        return ranks[best], float(errors[:, best].sum())
+
 
 class Schatten(NamedTuple):
     """``alpha`` times the sum of the singular values to the power ``p``, for ``0 < p <= 2``."""
@@ -134,6 +139,21 @@ class Schatten(NamedTuple):
         start = scale.solve(loss, L1(scale.curvature * cut), start, None).solution
         return scale.solve(loss, Lp(alpha, p), start, stop), start
 
+    def choose(self, alphas: list[float], errors: Array) -> tuple[float, float]:
+        """The penalty with the least error, between the candidates, and fit for all the samples.
+
+        The noise that it must cut off falls as the root of their number, and a ridge as the number.
+        """
+        totals = errors.sum(axis=0)
+        best = int(totals.argmin())
+        alpha = alphas[best]
+        if 0 < best < totals.size - 1:
+            before, after = totals[[best - 1, best + 1]] - totals[best]
+            alpha *= (alphas[1] / alphas[0]) ** ((before - after) / (before + after) / 2)
+        if best:
+            alpha *= (1 - 1 / len(errors)) ** ((1 + abs(1 - self.p)) / 2)
+        return float(alpha), float(totals[best])
+
     def _threshold(self) -> float:
         """Below this, the proximal map of ``|x|^p`` is zero."""
         return float((2 - self.p) * (2 - 2 * self.p) ** ((self.p - 1) / (2 - self.p)))
@@ -156,10 +176,7 @@ class Fold(NamedTuple):
 def cross_validate(
     family: Family, folds: Sequence[Fold], threads: Threads, given: float | None = None
 ) -> tuple[float, float]:
-    """The best setting, unless one is ``given``, and its error.
-
-    The best rank is the lowest whose error is within a standard error of the least.
-    """
+    """The best setting, unless one is ``given``, and its error."""
     settings = family.settings() if given is None else [given]
 
     def errors(fold: Fold) -> Iterator[float]:
@@ -179,9 +196,7 @@ def cross_validate(
         least = min(least, total)
         if idle == _PATIENCE or total <= (10 * _EXACT) ** 2 * sum(f.spread for f in folds):
             break
-    by_fold = np.transpose(table)
-    best = simplest(by_fold) if isinstance(family, Ranks) else int(by_fold.sum(axis=0).argmin())
-    return float(settings[best]), sum(table[best])
+    return family.choose(settings, np.transpose(table))
 
 
 def fit_at(

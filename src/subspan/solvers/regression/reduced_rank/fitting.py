@@ -16,13 +16,7 @@ from subspan.linalg.threads import Threads
 from subspan.solvers.iteration import Step, Stop
 from subspan.solvers.regression.design import compress
 from subspan.solvers.regression.reduced_rank.model import Directions, Features
-from subspan.solvers.regression.reduced_rank.selection import (
-    Request,
-    Setting,
-    centre,
-    learn_relevance,
-    select,
-)
+from subspan.solvers.regression.reduced_rank.selection import Request, Setting, select
 
 _MOST_DRAWS = 40
 
@@ -46,23 +40,21 @@ def fit_reduced_rank(
     gaps, df = np.isnan(Y), len(X) - request.intercept
     if not gaps.any():
         setting = select(X, Y, ~gaps, request, rng, threads)
-        relevance = learn_relevance(X, Y, request, setting.reweightings)
         X, Y = compress(X, Y)
-        found, penalties = _fit(Features(X, df, relevance, True), Y, request, setting)
+        found, penalties = _fit(Features(X, df, setting.relevance, True), Y, request, setting)
         return ReducedRankFit(*found.factors(penalties), np.zeros(Y.shape[1]), penalties, found)
 
     # The start fades by the share of the missing values at each draw.
     n_draws = min(int(-4 / np.log(gaps.mean(axis=0).max())) + 2, _MOST_DRAWS)
     Y[gaps] = rng.standard_normal(np.count_nonzero(gaps))
-    setting = Setting(min(Y.shape) if request.rank is None else request.rank, request.noises[-1])
-    features = Features(X, df, np.ones(X.shape[1]), True)
+    rank = min(Y.shape) if request.rank is None else request.rank
+    setting = Setting(rank, request.noises[-1], np.ones(X.shape[1]))
     for stage in range(3):
         if stage:
             setting = select(X, Y, ~gaps, request, rng, threads)
-            relevance = learn_relevance(X, Y, request, setting.reweightings)
-            features = Features(X, df, relevance, True)
+        features = Features(X, df, setting.relevance, True)
         for _ in range(n_draws):
-            found, penalties = _fit(features, centre(Y, request), request, setting)
+            found, penalties = _fit(features, _centre(Y, request), request, setting)
             _fill(Y, gaps, found, penalties, request, rng)
 
     result = stop.run(_expectations(Y, gaps, found, penalties, request))
@@ -71,6 +63,10 @@ def fit_reduced_rank(
     return ReducedRankFit(
         *found.factors(penalties), offsets, penalties, found, result.n_iter, result.converged
     )
+
+
+def _centre(rows: Array, request: Request) -> Array:
+    return rows - rows.mean(axis=0) if request.intercept else rows
 
 
 def _fit(
@@ -88,7 +84,7 @@ def _expectations(
     while True:
         _fill(Y, gaps, found, penalties, request)
         rank = found.own.size
-        found = Directions.find(features, centre(Y, request), noise, found.common).first(rank)
+        found = Directions.find(features, _centre(Y, request), noise, found.common).first(rank)
         found = found._replace(noise=noise, inside=features.left.T @ noise.whiten(Y) @ found.axes)
         penalties = penalties[: found.own.size]
         fitted = noise.colour(features.fitted_shares(penalties) * found.inside @ found.axes.T)
@@ -114,7 +110,7 @@ def _fill(
     shares = found.features.fitted_shares(penalties)
 
     def residuals(white: Array, shares: Array) -> Array:
-        white = centre(white, request)
+        white = _centre(white, request)
         rest = white - left @ (shares * (left.T @ (white @ axes))) @ axes.T
         return np.asarray(noise.whiten_adjoint(rest)[gaps] * scales)
 

@@ -165,9 +165,11 @@ class Directions(NamedTuple):
             axes=self.axes[:, :rank], inside=self.inside[:, :rank], own=self.own[:rank]
         )
 
-    def penalties(self, individuality: float, multiple: float) -> Array:
+    def penalties(self, individuality: float, log_multiple: float) -> Array:
         """From the common penalty at ``individuality = 0`` to each direction's own at 1."""
-        return np.asarray(multiple * self.common ** (1 - individuality) * self.own**individuality)
+        return np.asarray(
+            np.exp(log_multiple) * self.common ** (1 - individuality) * self.own**individuality
+        )
 
     def coordinates(self, penalties: Array) -> Array:
         """Each direction's coefficients on the features' principal axes."""

@@ -5,6 +5,7 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from subspan import progress
 from subspan._typing import Array
@@ -13,7 +14,7 @@ from subspan.solvers.regression.design import compress
 from subspan.solvers.regression.folds import make_folds, simplest
 from subspan.solvers.regression.reduced_rank.model import Directions, Features, NoiseModel
 
-_SHRINKAGES = list(product((0.0, 0.5, 1.0), (1.0, 3.0, 1 / 3)))
+_SHRINKAGES = list(product((0.0, 0.5, 1.0), (0.0, 1.0, -1.0)))
 _MOST_REWEIGHTINGS = 12
 _PATIENCE = 2
 _WORTHWHILE = 5e-4  # The share of the error that one more reweighting must remove.
@@ -33,50 +34,42 @@ class Setting(NamedTuple):
 
     rank: int
     noise: NoiseModel
+    relevance: Array
     shrinkage: tuple[float, float] = _SHRINKAGES[0]
-    reweightings: int = 0
-
-
-def centre(rows: Array, request: Request) -> Array:
-    return rows - rows.mean(axis=0) if request.intercept else rows
-
-
-def learn_relevance(X: Array, Y: Array, request: Request, reweightings: int) -> Array:
-    """The features' relevance after so many updates."""
-    df, relevance = len(X) - request.intercept, np.ones(X.shape[1])
-    if reweightings:
-        X, Y = compress(centre(X, request), centre(Y, request))
-    for _ in range(reweightings):
-        features = Features(X, df, relevance)
-        relevance = Directions.find(features, Y, request.noises[0], None).next_relevance()
-    return relevance
 
 
 def select(
     X: Array, Y: Array, seen: Array, request: Request, rng: np.random.Generator, threads: Threads
 ) -> Setting:
-    """The setting with the least squared error on the held-out cells that are ``seen``."""
+    """The setting with the least squared error on the held-out cells that are ``seen``.
+
+    The features' relevance is the mean of what the folds learnt, which is steadier than one fit's.
+    """
     most = min(*X.shape, Y.shape[1])
     ranks = _ranks(most) if request.rank is None else [request.rank]
     shrinkages = _SHRINKAGES if request.alpha is None else _SHRINKAGES[:1]
-    setting = Setting(ranks[-1], request.noises[0])
+    setting = Setting(ranks[-1], request.noises[0], np.ones(X.shape[1]))
     if len(X) < 4 or len(ranks) * len(shrinkages) * len(request.noises) == 1:
         return setting
 
     folds = [_Fold(X, Y, seen, *rows, request) for rows in make_folds(len(X), rng)]
-    least, idle = np.inf, 0
-    for reweightings in range(1 + _MOST_REWEIGHTINGS * (request.alpha is None)):
-        progress.report("validating", reweightings)
-        by_fold = np.array(threads.run([partial(f.advance, shrinkages, ranks) for f in folds]))
-        errors = by_fold.sum(axis=0)
-        if errors.min() < (1 - _WORTHWHILE) * least:
-            least, idle = errors.min(), 0
-            best, noise, shrinkage = np.unravel_index(errors.argmin(), errors.shape)
-            rank = ranks[simplest(by_fold[:, : best + 1, noise, shrinkage])]
-            setting = Setting(rank, request.noises[noise], shrinkages[shrinkage], reweightings)
-        elif (idle := idle + 1) == _PATIENCE:
-            break
-    return setting
+    least, idle, relevances, tables = np.inf, 0, [], []
+    while len(tables) <= _MOST_REWEIGHTINGS * (request.alpha is None) and idle < _PATIENCE:
+        progress.report("validating", len(tables))
+        relevances.append(np.mean([fold.relevance for fold in folds], axis=0))
+        tables.append(threads.run([partial(fold.advance, shrinkages, ranks) for fold in folds]))
+        error = np.sum(tables[-1], axis=0).min()
+        least, idle = (error, 0) if error < (1 - _WORTHWHILE) * least else (least, idle + 1)
+
+    errors = np.sum(tables, axis=1) + np.finfo(float).tiny
+    step, best, noise, shrinkage = np.unravel_index(errors.argmin(), errors.shape)
+    rank = simplest(np.array(tables[step])[:, : best + 1, noise, shrinkage])
+    # Many settings are nearly tied, so they are averaged, each by its likelihood.
+    weights = softmax(-len(X) * np.log(errors[:, rank, noise]))
+    individuality, log_multiple = weights.sum(axis=0) @ np.array(shrinkages)
+    relevance = np.exp(weights.sum(axis=1) @ np.log(relevances))
+    relevance /= relevance.mean()
+    return Setting(ranks[rank], request.noises[noise], relevance, (individuality, log_multiple))
 
 
 def _ranks(most: int) -> list[int]:
