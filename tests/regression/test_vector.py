@@ -6,6 +6,7 @@ from scipy import sparse, stats
 from sklearn.exceptions import ConvergenceWarning
 
 from subspan import JamesStein, Lasso, LeastSquares, Ridge
+from subspan.regression import penalised
 
 
 def assert_agrees(model, peer, rtol):
@@ -112,6 +113,18 @@ def test_lasso_meets_its_optimality_conditions(rng):
     assert np.abs(slopes[~support]).max() <= 1
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         assert not Lasso(0.01, max_iter=1).fit(X, y).converged_
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_many_samples_take_a_short_cut_to_the_same_answer(rng, monkeypatch, container):
+    X = rng.uniform(1, 9, (6000, 12)) * (rng.random((6000, 12)) < 0.4)
+    y = X[:, :4] @ rng.normal(0, 0.03, 4) + rng.normal(5, 1, 6000)
+    for model in Ridge(), Lasso(random_state=0):
+        quick = model.fit(container(X), y).predict(X), model.alpha_
+        with monkeypatch.context() as patch:
+            patch.setattr(penalised, "_MANY_SAMPLES", np.inf)
+            assert_allclose(model.fit(X, y).predict(X), quick[0], atol=1e-4)
+            assert_allclose(model.alpha_, quick[1])
 
 
 def test_refuses_a_factor_too_large_for_memory():

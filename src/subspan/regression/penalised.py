@@ -11,9 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from subspan._parameters import check_count, check_positive, make_rng
 from subspan._typing import Array
 from subspan.regression._linear import LinearRegressor
-from subspan.solvers.regression.design import Units, check_fits
-from subspan.solvers.regression.folds import make_folds
+from subspan.solvers.regression.design import Triangle, Units, check_fits, compress
+from subspan.solvers.regression.folds import Folds, make_folds
 
+_MANY_SAMPLES, _FEW_FEATURES = 5000, 2000
 _RIDGES = np.logspace(-8, 4, 49)  # Relative to the mean squared length of a column.
 
 
@@ -24,6 +25,13 @@ class _Penalised(LinearRegressor):
         units = Units.of(X, centre=self.fit_intercept, scale=self.standardize)
         mean = float(Units.of(y[:, None], centre=self.fit_intercept).centres[0])
         return units.remove(X), y - mean, units, mean
+
+    @staticmethod
+    def _is_tall(X: Any) -> bool:
+        """Whether it pays to reduce the samples to their Gram matrix first."""
+        return bool(
+            X.shape[0] > max(20 * X.shape[1], _MANY_SAMPLES) and X.shape[1] <= _FEW_FEATURES
+        )
 
     def _restore_units(self, coef: Array, units: Units, mean: float) -> None:
         self.coef_ = coef / units.scales
@@ -39,6 +47,7 @@ class Ridge(_Penalised):
     ----------
     alpha : float, optional
         By default, the value with the least exact leave-one-out error, over twelve decades.
+        Past 5,000 samples, with 20 to a feature, generalised cross-validation stands in for it.
     fit_intercept : bool
     standardize : bool
         Apply the penalty to features of variance 1, so that their units do not matter.
@@ -65,16 +74,20 @@ class Ridge(_Penalised):
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the penalty if need be, and fit."""
         X, y, units, mean = self._standard_data(X, y)
-        if self.alpha is None:
+        alpha = None if self.alpha is None else check_positive("alpha", self.alpha)
+        spreads = Units.of(X, centre=self.fit_intercept).scales
+        size = np.mean(spreads[np.isfinite(spreads)] ** 2) if units.varies.any() else 1
+        grid, intercept = len(y) * size * _RIDGES, bool(self.fit_intercept)
+        if self._is_tall(X):
+            data, intercept = Triangle.of(X, y, intercept), False
+            X, y = data.root * np.where(data.units.varies, data.units.scales, 0), data.target
+            alpha = alpha or _by_generalised_validation(X, y, data.n - data.intercept, grid)
+        if alpha is None:
             check_fits(min(X.shape), min(X.shape))
-            spreads = Units.of(X, centre=self.fit_intercept).scales
-            size = np.mean(spreads[np.isfinite(spreads)] ** 2) if units.varies.any() else 1
-            model = linear_model.RidgeCV(len(y) * size * _RIDGES, fit_intercept=self.fit_intercept)
-            self.alpha_ = float(model.fit(X, y).alpha_)
+            model = linear_model.RidgeCV(grid, fit_intercept=intercept).fit(X, y)
         else:
-            self.alpha_ = check_positive("alpha", self.alpha)
-            model = linear_model.Ridge(self.alpha_, fit_intercept=self.fit_intercept, tol=1e-12)
-            model.fit(X, y)
+            model = linear_model.Ridge(alpha, fit_intercept=intercept, tol=1e-12).fit(X, y)
+        self.alpha_ = float(alpha or model.alpha_)
         self._restore_units(model.coef_, units, mean)
         return self
 
@@ -134,18 +147,21 @@ class Lasso(_Penalised):
         """Choose the penalty if need be, and fit."""
         tol, max_iter = check_positive("tol", self.tol), check_count("max_iter", self.max_iter, 1)
         X, y, units, mean = self._standard_data(X, y)
-        if sparse.issparse(X):  # scikit-learn's solver takes only 32-bit indices.
-            X = sparse.csc_matrix((X.data, X.tocoo().coords), X.shape)
-        spread = float(np.sqrt(np.mean(y**2))) or 1
-        y /= spread
+        spread, intercept = float(np.sqrt(np.mean(y**2))) or 1, bool(self.fit_intercept)
+        y, folds = y / spread, make_folds(len(y), make_rng(self.random_state))
+        if self._is_tall(X):
+            (X, y, folds), intercept = _condense(X, y, folds, intercept), False
+        elif sparse.issparse(X):  # scikit-learn's solver takes only 32-bit indices.
+            cells = X.tocoo()
+            X = sparse.csc_matrix((cells.data, cells.coords), X.shape)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             if self.alpha is None:
-                self.alpha_ = spread * self._cross_validate(X, y)
+                self.alpha_ = spread * _by_folds(X, y, folds, intercept)
             else:
                 self.alpha_ = check_positive("alpha", self.alpha)
             model = linear_model.Lasso(
                 self.alpha_ / spread,
-                fit_intercept=self.fit_intercept,
+                fit_intercept=intercept,
                 precompute=not sparse.issparse(X) and X.shape[0] > X.shape[1],
                 tol=tol,
                 max_iter=max_iter,
@@ -154,16 +170,36 @@ class Lasso(_Penalised):
         self._record_convergence(model.n_iter_, model.n_iter_ < max_iter)
         return self
 
-    def _cross_validate(self, X: Any, y: Array) -> float:
-        """Small penalties are slow to fit, so the path goes on only while the error falls."""
-        largest = float(np.abs(X.T @ y).max()) / len(y) or 1
-        folds = make_folds(len(y), make_rng(self.random_state))
-        for decades in 2, 4, 6:
-            alphas = largest * np.logspace(0, -decades, 16 * decades + 1)
-            search = linear_model.LassoCV(
-                alphas=alphas, fit_intercept=self.fit_intercept, cv=folds, tol=0.1 ** (decades + 2)
-            )
-            errors = search.fit(X, y).mse_path_.mean(axis=1)
-            if errors[-1] > 0.99 * errors[:-8].min():
-                break
-        return float(search.alpha_)
+
+def _by_generalised_validation(X: Array, y: Array, df: int, alphas: Array) -> float:
+    """The ridge penalty with the least ``RSS / (df - trace of the hat matrix)^2``."""
+    left, values, _ = np.linalg.svd(X, full_matrices=False)
+    inside, shares = y @ left, values**2 / (values**2 + alphas[:, None])
+    errors = np.sum((y - left @ inside) ** 2) + (1 - shares) ** 2 @ inside**2
+    return float(alphas[np.argmin(errors / (df - shares.sum(axis=1)) ** 2)])
+
+
+def _by_folds(X: Any, y: Array, folds: Folds, intercept: bool) -> float:
+    """The lasso penalty. Small ones are slow to fit, so the path ends once the error is level."""
+    largest = float(np.abs(X.T @ y).max()) / len(y) or 1
+    for decades in 2, 4, 6:
+        alphas = largest * np.logspace(0, -decades, 16 * decades + 1)
+        search = linear_model.LassoCV(
+            alphas=alphas, fit_intercept=intercept, cv=folds, tol=0.1 ** (decades + 2)
+        )
+        errors = search.fit(X, y).mse_path_.mean(axis=1)
+        if errors[-1] > 0.99 * errors[:-8].min():
+            break
+    return float(search.alpha_)
+
+
+def _condense(X: Any, y: Array, folds: Folds, centre: bool) -> tuple[Array, Array, Folds]:
+    """A few centred rows for each fold, with the same mean squared error for any coefficients."""
+    means, blocks = np.asarray(X.mean(axis=0)).ravel() * centre, []
+    for _, rows in folds:
+        features, others = compress(X[rows], np.c_[np.ones(rows.size), y[rows]])
+        blocks.append(np.c_[features - others[:, :1] * means, others[:, 1]])
+    fold = np.repeat(range(len(blocks)), [len(block) for block in blocks])
+    data = np.vstack(blocks) * np.sqrt(fold.size / y.size)
+    splits = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(len(blocks))]
+    return data[:, :-1], data[:, -1], splits

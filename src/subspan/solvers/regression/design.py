@@ -116,10 +116,10 @@ class Triangle(NamedTuple):
         return kept[:j], factor[:, [*range(j), -1]]
 
 
-def compress(X: Array, Y: Array) -> tuple[Array, Array]:
+def compress(X: Any, Y: Array) -> tuple[Array, Array]:
     """Rows with the same Gram matrix as ``[X, Y]``, and far fewer of them where that can be."""
     p, q = X.shape[1], Y.shape[1]
-    if len(X) < 2 * (p + q):
+    if len(Y) < 2 * (p + q):
         return X, Y
     root = _root(_Augmented(X, Y, False))
     return root[:, :p], root[:, p:]

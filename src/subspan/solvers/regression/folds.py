@@ -4,13 +4,13 @@ import numpy as np
 
 from subspan._typing import Array
 
+Folds = list[tuple[Array, Array]]
+
 N_FOLDS = 5
 _NEGLIGIBLE = 2e-3
 
 
-def make_folds(
-    n: int, rng: np.random.Generator, groups: Array | None = None
-) -> list[tuple[Array, Array]]:
+def make_folds(n: int, rng: np.random.Generator, groups: Array | None = None) -> Folds:
     """Training and test rows of each fold. Every one of the ``groups`` is dealt out evenly."""
     order = rng.permutation(n)
     if groups is not None:

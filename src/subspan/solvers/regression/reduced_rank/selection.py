@@ -61,11 +61,16 @@ def select(
         error = np.sum(tables[-1], axis=0).min()
         least, idle = (error, 0) if error < (1 - _WORTHWHILE) * least else (least, idle + 1)
 
-    errors = np.sum(tables, axis=1) + np.finfo(float).tiny
+    by_fold = np.swapaxes(tables, 0, 1) + np.finfo(float).tiny
+    errors = by_fold.sum(axis=0)
     step, best, noise, shrinkage = np.unravel_index(errors.argmin(), errors.shape)
-    rank = simplest(np.array(tables[step])[:, : best + 1, noise, shrinkage])
-    # Many settings are nearly tied, so they are averaged, each by its likelihood.
-    weights = softmax(-len(X) * np.log(errors[:, rank, noise]))
+    rank = simplest(by_fold[:, step, : best + 1, noise, shrinkage])
+    # Many settings are nearly tied, so they are averaged: each by its likelihood, less the number
+    # of standard errors by which it trails the best.
+    rivals = by_fold[:, :, rank, noise]
+    excess = rivals - rivals[:, step, shrinkage, None, None]
+    doubts = excess.std(axis=0, ddof=1) / np.sqrt(len(folds)) + 1e-9 * rivals.mean(axis=0)
+    weights = softmax(-len(X) * np.log(errors[:, rank, noise]) - excess.mean(axis=0) / doubts)
     individuality, log_multiple = weights.sum(axis=0) @ np.array(shrinkages)
     relevance = np.exp(weights.sum(axis=1) @ np.log(relevances))
     relevance /= relevance.mean()
