@@ -90,7 +90,7 @@ def nuclear_trace(track: Track, names: list[str]) -> None:
         show(name, f"{seconds:.4f}", f"{value:.9f}")
 
     show("Solver", "Seconds", "Objective", header=True)
-    for tol in 1e-3, 1e-4, 1e-6:
+    for tol in 1e-3, 3e-4, 1e-4, 1e-6:
         model = subspan.TraceRegression(alpha=alpha, fit_intercept=False, tol=tol)
         report(f"subspan, tol {tol:g}", _timed(partial(model.fit, X, y))[0], model.coef_)
     if not find_spec("cvxpy"):

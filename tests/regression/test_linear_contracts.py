@@ -37,7 +37,7 @@ def predictions(model, X, y):
 
 def test_passes_the_checks_of_scikit_learn(model):
     # The checks fit some eighty times. The tests below cover the search for a penalty.
-    if isinstance(model, regression.Lasso | regression.TraceRegression):
+    if isinstance(model, regression.Lasso):
         model.set_params(alpha=0.01)
     elif isinstance(model, regression.MultiTaskRegression):
         model.set_params(alpha=0.01, shared_mean=False)

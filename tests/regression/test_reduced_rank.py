@@ -60,9 +60,10 @@ def test_finds_nothing_in_noise():
 
 def test_learns_which_features_matter(rng):
     X, Y, truth = make_reduced_rank(60, 5, 10, rank=2, noise=0.5, random_state=0)
-    model = fit(np.c_[X, rng.standard_normal((60, 95))], Y)
+    X, truth = np.c_[X, rng.standard_normal((60, 95))], np.pad(truth, ((0, 0), (0, 95)))
+    model = fit(X, Y)
     assert model.relevance_[:5].mean() > 20 * model.relevance_[5:].mean()
-    assert error(model.coef_, np.pad(truth, ((0, 0), (0, 95)))) < 0.2
+    assert error(model.coef_, truth) < ridge_error(X, Y, truth) / 2
 
 
 def test_sees_past_correlated_noise(rng):

@@ -86,8 +86,10 @@ def check_finite(name: str, data: Any, columns: Any = None, advice: str = "") ->
     """Raise an error that names the first cell that is NaN or infinite."""
     cells = data.tocoo() if sparse.issparse(data) else None
     values = data if cells is None else cells.data
-    if (finite := np.isfinite(values)).all():
+    flat = values.ravel("K")
+    if np.isfinite(np.vdot(flat, flat)) or np.isfinite(flat).all():  # The first test is quicker.
         return
+    finite = np.isfinite(values)
     at = np.unravel_index(finite.argmin(), finite.shape)
     row, *column = map(int, at if cells is None else (cells.row[at], cells.col[at]))
     place = f", entry {tuple(column)}" if column else ""

@@ -68,8 +68,8 @@ class ReducedRankRegression(LinearRegressor):
 
     Notes
     -----
-    Each fit costs one decomposition of the Gram matrix of the shorter side of ``X``, and the
-    default makes between 11 and 78. ``X`` must be dense.
+    One fit decomposes the Gram matrix of the shorter side of ``X``, and the default makes between
+    16 and 66 such decompositions. ``X`` must be dense.
 
     Examples
     --------
@@ -144,7 +144,7 @@ class ReducedRankRegression(LinearRegressor):
             offsets[varies] += fit.offsets * scales
             offsets -= units.centres @ self.x_weights_ @ loadings
             self.alpha_, self.relevance_ = fit.penalties, fit.directions.features.relevance
-            self.noise_variance_[varies] = fit.directions.noise.variances() * scales**2
+            self.noise_variance_[varies] = fit.noise_variances(X, Y, intercept) * scales**2
             progress = fit.n_iter, fit.converged
 
         self.components_, self.rank_ = loadings, len(loadings)

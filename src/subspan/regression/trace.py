@@ -129,8 +129,7 @@ class TraceRegression(LinearRegressor):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the penalty or the rank if need be, and fit."""
-        by_rank = self.n_components is not None and self.alpha is None
-        method = self.method or ("rank" if by_rank else "nuclear")
+        method = self.method or ("nuclear" if self.n_components is None else "rank")
         check_choice("method", method, ("nuclear", "schatten", "rank", "bayes"))
         stop = Stop(check_positive("tol", self.tol), check_count("max_iter", self.max_iter, 1))
         n_draws, rng = check_count("n_draws", self.n_draws, 2), make_rng(self.random_state)

@@ -32,11 +32,20 @@ class ReducedRankFit(NamedTuple):
     n_iter: int = 1
     converged: bool = True
 
+    def noise_variances(self, X: Array, Y: Array, intercept: bool) -> Array:
+        """Each response's mean squared residual, raised for the degrees of freedom used."""
+        residuals = Y - self.offsets - X @ self.weights @ self.loadings
+        shares = self.directions.features.fitted_shares(self.penalties)
+        rank, q = self.loadings.shape
+        used = np.sum(shares * (2 - shares)) + rank * (q - rank) + q * intercept
+        cells = np.count_nonzero(~np.isnan(Y))
+        return np.asarray(np.nanmean(residuals**2, axis=0) * cells / max(cells - used, 1))
+
 
 def fit_reduced_rank(
     X: Array, Y: Array, request: Request, stop: Stop, rng: np.random.Generator, threads: Threads
 ) -> ReducedRankFit:
-    """Fit standardised data. ``Y`` may hold NaN, and is overwritten."""
+    """Fit standardised data. ``Y`` may hold NaN."""
     gaps, df = np.isnan(Y), len(X) - request.intercept
     if not gaps.any():
         setting = select(X, Y, ~gaps, request, rng, threads)
@@ -46,7 +55,7 @@ def fit_reduced_rank(
 
     # The start fades by the share of the missing values at each draw.
     n_draws = min(int(-4 / np.log(gaps.mean(axis=0).max())) + 2, _MOST_DRAWS)
-    Y[gaps] = rng.standard_normal(np.count_nonzero(gaps))
+    Y = np.where(gaps, rng.standard_normal(Y.shape), Y)
     rank = min(Y.shape) if request.rank is None else request.rank
     setting = Setting(rank, request.noises[-1], np.ones(X.shape[1]))
     for stage in range(3):

@@ -57,9 +57,6 @@ class Noise:
         rest = max(chance / found, _LEAST_SHRINKAGE) if found > chance else 1.0
         return cls(scales, axes, (1 - rest) * values**2 + rest, rest)
 
-    def variances(self) -> Array:
-        return np.asarray(self.scales**2 * (self.rest + self.axes**2 @ (self.values - self.rest)))
-
     def whiten(self, rows: Array) -> Array:
         return self._power(rows / self.scales, -0.5)
 
