@@ -112,6 +112,7 @@ def test_a_category_alone_predicts_its_means(homes, results):
         ("--method multi-task", "needs --task"),
         ("--target age --method ridge", "Several targets need"),
         ("--alpha 1", "has no --alpha"),
+        ("--category town --missing Ely", "column 'town' is a gap"),
         ("--long", "one sample a line"),
         ("-o out.csv", "--predict"),
         ("--predict new.csv --json", "with -o"),

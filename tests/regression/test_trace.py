@@ -107,3 +107,13 @@ def test_bad_matrices(data):
     X[4, 2, 3] = np.nan
     with pytest.raises(ValueError, match=r"row 4, entry \(2, 3\)"):
         TraceRegression().fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("method", "shape", "message"),
+    [("nuclear", (20_000, 20_000), "3.2 GB"), ("bayes", (5000, 2), "limit is 4,000")],
+)
+def test_refuses_what_is_too_large(method, shape, message):
+    X = sparse.csr_array((3, shape[0] * shape[1]))
+    with pytest.raises(ValueError, match=message):
+        TraceRegression(method, coef_shape=shape).fit(X, [1, 2, 3])

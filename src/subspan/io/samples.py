@@ -89,7 +89,7 @@ def read_samples(
         numeric = features or [name for name in values.columns if name not in targets]
         if not numeric and not categories:
             raise ValueError("No column is left to predict from; see --feature and --category.")
-        labels = _labels(table, [*categories, *tasks]).loc[values.index]
+        labels = _labels(table, [*categories, *tasks], reader.options).loc[values.index]
         usable = _complete_lines(values[numeric].join(labels), skip_gaps)
         values, labels = values[usable], labels[usable]
         if len(values) < 2:
@@ -131,7 +131,9 @@ def read_new_samples(
             )
             values = pd.DataFrame(index=table.line_numbers)
         key = like.table.row_key
-        labels = _labels(table, [*([key.name] if key and key.name in others else []), *texts])
+        labels = _labels(
+            table, [*([key.name] if key and key.name in others else []), *texts], reader.options
+        )
         usable = _complete_lines(values.join(labels[texts]), skip_gaps)
         X = _design(values[usable], labels[usable], like.levels)
         return replace(like, table=table, X=X, Y=X[[]], labels=labels, skipped=sum(~usable))
@@ -148,12 +150,13 @@ def _measurements(table: Table) -> pd.DataFrame:
     return pd.DataFrame(table.values, table.line_numbers, [c.name for c in table.measured])
 
 
-def _labels(table: Table, names: Sequence[str]) -> pd.DataFrame:
+def _labels(table: Table, names: Sequence[str], options: Options) -> pd.DataFrame:
+    """Words such as "none" may be levels, so only empty cells and declared codes are gaps."""
     labels = pd.DataFrame(index=table.line_numbers)
     for column in (column for column in table.columns if column.name in names):
         [ids] = Ids.of(table.grid.take(table.structure.lines, [column.position]))
         labels[column.name] = np.array([*map(str, ids.labels), None], object)[ids.codes[:, 0]]
-    return labels
+    return labels.mask(labels.isin([str(code) for code in options.missing]))
 
 
 def _complete_lines(cells: pd.DataFrame, skip_gaps: bool) -> Array:

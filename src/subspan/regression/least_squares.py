@@ -9,12 +9,33 @@ from sklearn.utils.validation import check_is_fitted
 
 from subspan._parameters import check_positive, check_share
 from subspan._typing import Array
+from subspan.linalg.threads import threads
 from subspan.regression._linear import LinearRegressor
 from subspan.solvers.regression.design import Triangle
 from subspan.solvers.regression.least_squares import LeastSquaresFit
 
 
-class LeastSquares(LinearRegressor):
+class _Unpenalised(LinearRegressor):
+    def __init__(self, *, fit_intercept: bool = True, noise_variance: float | None = None) -> None:
+        self.fit_intercept = fit_intercept
+        self.noise_variance = noise_variance
+
+    def _solve(self, X: Any, y: Any) -> tuple[Triangle, LeastSquaresFit]:
+        """Refuses data that leave the coefficients or the noise unknown."""
+        if self.noise_variance is not None:
+            check_positive("noise_variance", self.noise_variance)
+        with threads(1):  # NumPy's and SciPy's thread pools would wait on each other.
+            data = Triangle.of(*self._training_data(X, y), bool(self.fit_intercept))
+            fit, p = LeastSquaresFit.of(data), data.root.shape[1]
+        if not fit.df_residual and (self.noise_variance is None or fit.kept.size < p):
+            raise ValueError(
+                f"{type(self).__name__} needs more samples than coefficients, and {data.n:,} "
+                f"samples are fitted exactly by {p:,} features. Ridge and Lasso have no such limit."
+            )
+        return data, fit
+
+
+class LeastSquares(_Unpenalised):
     """Linear regression, with standard errors, intervals and estimates of its own error.
 
     Minimises ``|y - X b - c|^2``. For independent noise of variance ``s^2`` the estimate is
@@ -59,14 +80,9 @@ class LeastSquares(LinearRegressor):
     (array([1.94]), array([0.09]))
     """
 
-    def __init__(self, *, fit_intercept: bool = True, noise_variance: float | None = None) -> None:
-        self.fit_intercept = fit_intercept
-        self.noise_variance = noise_variance
-
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate the coefficients and their covariance."""
-        data = Triangle.of(*self._training_data(X, y), bool(self.fit_intercept))
-        fit = _full_fit(self, data)
+        data, fit = self._solve(X, y)
         self.coef_, self.df_residual_ = fit.coef, fit.df_residual
         self.intercept_ = float(data.mean - data.units.centres @ fit.coef)
         self.aliased_ = ~np.isin(np.arange(fit.coef.size), fit.kept)
@@ -143,7 +159,7 @@ class LeastSquares(LinearRegressor):
         return float(special.stdtrit(self._df, (1 + check_share("level", level)) / 2))
 
 
-class JamesStein(LinearRegressor):
+class JamesStein(_Unpenalised):
     """Least squares, shrunk toward no effect by a factor that needs no tuning.
 
     The coefficients are those of least squares, ``b``, times ``max(0, 1 - (p - 2) s^2 / |X b|^2)``
@@ -171,30 +187,12 @@ class JamesStein(LinearRegressor):
     0.75
     """
 
-    def __init__(self, *, fit_intercept: bool = True, noise_variance: float | None = None) -> None:
-        self.fit_intercept = fit_intercept
-        self.noise_variance = noise_variance
-
     def fit(self, X: Any, y: Any) -> Self:
         """Fit by least squares, and shrink."""
-        data = Triangle.of(*self._training_data(X, y), bool(self.fit_intercept))
-        fit = _full_fit(self, data)
+        data, fit = self._solve(X, y)
         variance = self.noise_variance or fit.residual / (fit.df_residual + 2)
         excess = max(fit.kept.size - 2, 0) * variance
         self.shrinkage_ = float(1 - excess / (max(fit.explained, excess) or 1))
         self.coef_ = self.shrinkage_ * fit.coef
         self.intercept_ = float(data.mean - data.units.centres @ self.coef_)
         return self
-
-
-def _full_fit(model: LeastSquares | JamesStein, data: Triangle) -> LeastSquaresFit:
-    """Refuses data that leave the coefficients or the noise unknown."""
-    if model.noise_variance is not None:
-        check_positive("noise_variance", model.noise_variance)
-    fit, p = LeastSquaresFit.of(data), data.root.shape[1]
-    if not fit.df_residual and (model.noise_variance is None or fit.kept.size < p):
-        raise ValueError(
-            f"{type(model).__name__} needs more samples than coefficients, and {data.n:,} samples "
-            f"are fitted exactly by {p:,} features. Ridge and Lasso have no such limit."
-        )
-    return fit

@@ -63,6 +63,7 @@ class ReducedRankRegression(LinearRegressor):
     relevance_ : (n_features,) array
         The prior variance of each standardised feature's coefficients, relative to the mean.
     noise_variance_ : (n_targets,) array
+        From the residuals, so it includes any signal that the samples were too few to reveal.
     n_iter_ : int
     converged_ : bool
 

@@ -83,8 +83,12 @@ class BestSubset(LinearRegressor):
     def fit(self, X: Any, y: Any) -> Self:
         """Search the subsets, and fit the best."""
         check_choice("criterion", self.criterion, ("aic", "bic"))
+        with threads(1):
+            self._search(Triangle.of(*self._training_data(X, y), bool(self.fit_intercept)))
+        return self
+
+    def _search(self, data: Triangle) -> None:
         budget = None if self.max_nodes is None else check_count("max_nodes", self.max_nodes, 1)
-        data = Triangle.of(*self._training_data(X, y), bool(self.fit_intercept))
         usable, total = np.flatnonzero(data.units.varies), float(data.target @ data.target) or 1
         price = 2 if self.criterion == "aic" else np.log(data.n)
         sizes = np.arange(usable.size + 1)
@@ -95,8 +99,7 @@ class BestSubset(LinearRegressor):
         else:
             variance = check_positive("noise_variance", self.noise_variance)
             criterion = Criterion(np.ones(sizes.size), charges * variance / total + too_many)
-        with threads(1):
-            best = best_subset(data.root[:, usable], data.target / total**0.5, criterion, budget)
+        best = best_subset(data.root[:, usable], data.target / total**0.5, criterion, budget)
 
         fit = LeastSquaresFit.of(data, usable[best.columns])
         self.coef_, self.support_ = fit.coef, np.isin(np.arange(fit.coef.size), fit.kept)
@@ -114,9 +117,8 @@ class BestSubset(LinearRegressor):
                 f"The best subset found is unproven: its {self.criterion.upper()} is "
                 f"{self.criterion_:.6g}, and none is below {self.lower_bound_:.6g}. {reason}",
                 ConvergenceWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
-        return self
 
     def _most_features(self, data: Triangle) -> int:
         room, most = data.n - data.intercept, data.root.shape[1]

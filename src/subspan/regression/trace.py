@@ -10,13 +10,14 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from subspan._parameters import check_choice, check_count, check_positive, check_share, make_rng
 from subspan._typing import Array
+from subspan.linalg.cells import MOST_DENSE_CELLS
 from subspan.linalg.threads import threads
 from subspan.regression._linear import LinearRegressor, check_finite, unmasked
 from subspan.solvers.iteration import Stop
 from subspan.solvers.regression import paths
 from subspan.solvers.regression.folds import make_folds
 from subspan.solvers.regression.trace import Covariates
-from subspan.solvers.regression.trace_sampler import sample
+from subspan.solvers.regression.trace_sampler import check_size, sample
 
 _SPARE_COMPONENTS = 3
 
@@ -142,6 +143,8 @@ class TraceRegression(LinearRegressor):
         else:
             X, y = self._training_data(X, y)
         data = Covariates.of(X, _matrix_shape(shape, X.shape[1]), y, bool(self.fit_intercept))
+        if _samples(self):
+            check_size(data, check_count("n_components", self.n_components or 1, 1))
 
         with threads(self.n_jobs) as pool:
             scale = paths.Scale.of(loss := data.loss())
@@ -239,6 +242,11 @@ def _matrix_shape(shape: Any, size: int) -> tuple[int, int]:
         height, width = np.broadcast_to(0, size).reshape(shape).shape
     except (TypeError, ValueError):
         raise ValueError(f"coef_shape={shape} is not a matrix of {size} features.") from None
+    if size > MOST_DENSE_CELLS:
+        raise ValueError(
+            f"A {height:,} x {width:,} matrix of coefficients would take {8e-9 * size:,.1f} GB. "
+            "To complete a matrix from its entries, use LowRankImputer."
+        )
     return height, width
 
 

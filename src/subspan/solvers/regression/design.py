@@ -1,7 +1,6 @@
 """Predictors without their units, and a least-squares problem reduced to a small triangle."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,12 +10,11 @@ from scipy.linalg import cho_solve, lapack, qr
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS
 from subspan.linalg.factored import dense
-from subspan.linalg.threads import threads
 
 _ROUNDING = 16 * np.finfo(float).eps  # A smaller spread, relative to the mean, is no spread.
 _ALIASED = 1e-11  # A column that the earlier ones explain this closely adds nothing.
 _SAFE_PIVOT = 1e-4  # Normal equations lose about four digits on such columns, and no more.
-_BLOCK_CELLS, _TINY = 2**17, 2**13
+_BLOCK_CELLS = 2**17
 
 
 class Units(NamedTuple):
@@ -87,9 +85,7 @@ class Triangle(NamedTuple):
         n, p = X.shape
         check_fits(min(n, p), p)
         data = _Augmented(X, y[:, None], intercept)
-        # NumPy's and SciPy's thread pools would wait on each other. A tiny fit wakes neither.
-        with threads(1) if n * p > _TINY else nullcontext():
-            factor = triangular(dense(next(data.blocks())) if n <= p else _root(data))
+        factor = triangular(dense(next(data.blocks())) if n <= p else _root(data))
         centres = np.concatenate(data.shifts)
         if intercept:
             centres, factor = centres + factor[0, 1:] / factor[0, 0], factor[1:, 1:]

@@ -37,6 +37,17 @@ class Posterior(NamedTuple):
         return int(np.count_nonzero(values > 4 * np.std(along, axis=0) + 1e-6 * values[0]))
 
 
+def check_size(data: Covariates, rank: int) -> None:
+    """Refuse a problem whose sweeps would be too slow or too large."""
+    if (unknowns := max(data.shape) * rank) > _MOST_UNKNOWNS:
+        raise ValueError(
+            f"Sampling at rank {rank} has {unknowns:,} unknowns in one factor, and the limit is "
+            f"{_MOST_UNKNOWNS:,}. Use another method or, to complete a matrix, LowRankImputer."
+        )
+    if not sparse.issparse(data.matrix):
+        check_fits(data.y.size, unknowns)
+
+
 def sample(
     data: Covariates,
     start: Factored,
@@ -46,13 +57,7 @@ def sample(
     rng: np.random.Generator,
 ) -> Posterior:
     """Average ``n_draws`` sweeps, after half as many more. Entries are of about ``entry_size``."""
-    if (unknowns := max(data.shape) * rank) > _MOST_UNKNOWNS:
-        raise ValueError(
-            f"Sampling at rank {rank} has {unknowns:,} unknowns in one factor, and the limit is "
-            f"{_MOST_UNKNOWNS:,}. Use another method or, to complete a matrix, LowRankImputer."
-        )
-    if not sparse.issparse(data.matrix):
-        check_fits(data.y.size, unknowns)
+    check_size(data, rank)
     targets = data.loss().targets
     y_size = float(np.sqrt(np.mean(targets**2)))
     if not y_size:
