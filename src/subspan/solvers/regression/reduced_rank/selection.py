@@ -53,7 +53,7 @@ def select(
         return setting
 
     folds = [_Fold(X, Y, seen, *rows, request) for rows in make_folds(len(X), rng)]
-    least, idle, relevances, tables = np.inf, 0, [], []
+    least, idle, relevances, tables = np.inf, 0, [], list[list[Array]]()
     while len(tables) <= _MOST_REWEIGHTINGS * (request.alpha is None) and idle < _PATIENCE:
         progress.report("validating", len(tables))
         relevances.append(np.mean([fold.relevance for fold in folds], axis=0))
