@@ -13,6 +13,7 @@ from subspan.cli.anomalies import anomalies
 from subspan.cli.calibrating import calibrate
 from subspan.cli.completing import complete
 from subspan.cli.models import fit, predict, recommend
+from subspan.cli.regressing import regress
 from subspan.cli.running import command
 from subspan.cli.scoring import demo, evaluate
 from subspan.cli.tracking import track
@@ -26,7 +27,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _function in demo, complete, evaluate, fit, predict, recommend, anomalies, track, calibrate:
+for _function in (
+    demo,
+    complete,
+    evaluate,
+    fit,
+    predict,
+    recommend,
+    anomalies,
+    track,
+    calibrate,
+    regress,
+):
     app.command(short_help=str(_function.__doc__).splitlines()[0])(command(_function))
 
 
