@@ -129,7 +129,7 @@ class Opening(Reader):
             self.names = earlier.names
         for chosen, is_measured in (self.options.measure, True), (self.options.keep, False):
             for column in chosen:
-                if (self._position(column) in earlier.measured) != is_measured:
+                if (self.position(column) in earlier.measured) != is_measured:
                     raise ValueError(f"Column {column!r} has another role in the saved state.")
         options = self.options
         return replace(earlier, missing=[*options.missing], not_missing=[*options.not_missing])

@@ -58,7 +58,7 @@ def read_table(source: Source, *, like: Iterable[Any] | None = None, **options: 
     2024-05-01   31.5   NaN
     2024-05-02    NaN  12.0
     """
-    with _naming(source):
+    with naming(source):
         if like is None:
             return Reader(source, Options(**options)).table()
         labels = list(like)
@@ -84,7 +84,7 @@ def read_pairs(
     **options
         See ``Options``.
     """
-    with _naming(source):
+    with naming(source):
         reader = Reader(source, replace(Options(**options), long=True))
         row_ids, column_ids = reader.ids(reader.list_columns(2))
     row_ids, column_ids = row_ids.matched(rows), column_ids.matched(columns)
@@ -93,7 +93,7 @@ def read_pairs(
 
 
 @contextmanager
-def _naming(source: Source) -> Iterator[None]:
+def naming(source: Source) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
@@ -138,7 +138,7 @@ class Reader:
             )
         if not self.options.columns:
             return self._find_list_columns(count, parts)
-        positions = [self._position(column) for column in self.options.columns]
+        positions = [self.position(column) for column in self.options.columns]
         if not count <= len(set(positions)) == len(positions) <= 3:
             raise ValueError(f"--columns takes {count} different columns: {parts}.")
         return positions[:count]
@@ -210,7 +210,7 @@ class Reader:
                 found[j] = Role.MEASUREMENT
         for chosen, role in (options.measure, Role.MEASUREMENT), (options.keep, Role.KEPT):
             for column in chosen:
-                found[self._position(column)] = role
+                found[self.position(column)] = role
         return found
 
     def _row_key(self, columns: list[Column]) -> tuple[Column | None, Ids]:
@@ -223,7 +223,7 @@ class Reader:
         positions = np.arange(self.lines.size, dtype=np.int32)
         return None, Ids(pd.RangeIndex(positions.size), positions[:, None])
 
-    def _position(self, column: str | int) -> int:
+    def position(self, column: str | int) -> int:
         """A column that the user gave by name or by number."""
         if column in self.names:
             return self.names.index(str(column))

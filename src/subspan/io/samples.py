@@ -11,7 +11,7 @@ from subspan._typing import Array
 from subspan.io.formats import Source
 from subspan.io.ids import Ids
 from subspan.io.options import Options
-from subspan.io.reading import _naming, _Reader
+from subspan.io.reading import naming, Reader
 from subspan.io.roles import Role
 from subspan.io.table import Column, Table
 from subspan.solvers.regression.design import check_fits
@@ -65,10 +65,10 @@ def read_samples(
     **options: Any,
 ) -> Samples:
     """Read the lines that have a target. By default every other measurement is a feature."""
-    with _naming(source):
+    with naming(source):
         reader = _open(source, options)
         targets, features, categories, tasks = (
-            [reader.names[reader._position(column)] for column in columns]
+            [reader.names[reader.position(column)] for column in columns]
             for columns in (targets, features, categories, [] if task is None else [task])
         )
         named = pd.Index([*targets, *features, *categories, *tasks])
@@ -103,7 +103,7 @@ def read_new_samples(
     source: Source, like: Samples, *, skip_gaps: bool = False, **options: Any
 ) -> Samples:
     """Read the features of ``like`` from another file: by name, or else by position."""
-    with _naming(source):
+    with naming(source):
         texts = [*like.levels, *([] if like.task is None else [like.task])]
         has_names = like.table.structure.has_header
         reader = _open(source, options, like.numeric if has_names else ())
@@ -139,8 +139,8 @@ def read_new_samples(
         return replace(like, table=table, X=X, Y=X[[]], labels=labels, skipped=sum(~usable))
 
 
-def _open(source: Source, options: dict[str, Any], known: Sequence[str] = ()) -> _Reader:
-    reader = _Reader(source, Options(**dict(options, long=options.get("long", False))), known)
+def _open(source: Source, options: dict[str, Any], known: Sequence[str] = ()) -> Reader:
+    reader = Reader(source, Options(**dict(options, long=options.get("long", False))), known)
     if reader.options.long:
         raise ValueError("Regression takes a table with one sample a line, not a list of cells.")
     return reader

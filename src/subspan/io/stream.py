@@ -17,7 +17,7 @@ from subspan.io.lines import arrivals, as_utf8
 from subspan.io.numbers import format_number, read_numbers
 from subspan.io.opening import Habits, Opening
 from subspan.io.options import Options
-from subspan.io.text import TextGrid, reads_as_number, split_lines
+from subspan.io.text import TextGrid, is_number, split_lines
 
 MOST_DECIMALS = 12
 _LARGEST = 1e150
@@ -156,7 +156,7 @@ class RowStream:
             if i not in headers and self._is_data(records[i])
         ]
         for j in opening.doubtful_columns() if self._n_rows < _LEAST_HISTORY else ():
-            if any(reads_as_number(records[i][j]) for i in data):
+            if any(is_number(records[i][j]) for i in data):
                 raise ValueError(
                     f"Column {self.habits.names[j]!r} began with text, so it is not tracked, but "
                     f"line {self._n_lines + 1} has a number there. If that text stands for a gap, "

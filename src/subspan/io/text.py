@@ -19,7 +19,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _SAMPLE_LINES = 100
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _UNSPLIT = re.compile(r"[\t;|,]|::")
-reads_as_number = re.compile(
+is_number = re.compile(
     r"\s*[-+]?([\d.\xa0]*,\d+|[\d,]*\.\d+|\d+)([eE][-+]?\d+)?\s*"
 ).fullmatch
 _STAND_IN = "\x1f"  # Parsers take one character, so this replaces a longer separator.
@@ -146,13 +146,13 @@ def _fit(dialect: Dialect, sample: list[str]) -> tuple[int, int]:
     if dialect.separator == " ":
         # Dates and names hold spaces too. Splitting at those leaves the true separator in a field.
         unsplit = sum(
-            any(map(_UNSPLIT.search, filterfalse(reads_as_number, each))) for each in regular
+            any(map(_UNSPLIT.search, filterfalse(is_number, each))) for each in regular
         )
         if 2 * unsplit > len(regular):
             return 0, 0
     below_titles = records[len(records) // 2 :]
     numbers = sum(
-        len([*filter(reads_as_number, each)]) for each in below_titles if len(each) == width > 1
+        len([*filter(is_number, each)]) for each in below_titles if len(each) == width > 1
     )
     return numbers, 0 if numbers else len(regular)
 
@@ -197,15 +197,15 @@ def _split_any(source: bytes, dialect: Dialect, width: int) -> tuple[pl.DataFram
     if above_row_names:
         *names, _ = records[top]
         records[top] = ["", *names]
-        if not any(map(reads_as_number, names)):
+        if not any(map(is_number, names)):
             del ragged[top]
     return text_frame(records, width), ragged
 
 
 def _has_row_names(records: list[list[str]]) -> bool:
     """Whether lines are data that each begin with a name or number of their own, as R's do."""
-    if not any(reads_as_number(field) or field == "NA" for field in records[0]):
+    if not any(is_number(field) or field == "NA" for field in records[0]):
         return False
     names = {fields[0].strip() for fields in records}
-    is_measured = any(reads_as_number(name) and not name.isdecimal() for name in names)
+    is_measured = any(is_number(name) and not name.isdecimal() for name in names)
     return len(names) == len(records) and not is_measured
