@@ -7,9 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from subspan import datasets, io, metrics, model_selection
+    from subspan import datasets, io, metrics, model_selection, theory
     from subspan._base import CompletionEstimator, EmptyColumnWarning
     from subspan.completion import ALS, LowRankImputer, complete, load
+    from subspan.decomposition import HeteroscedasticPCA, WeightedPCA
     from subspan.monotone import (
         MonotoneCompletion,
         SingleIndexRegressor,
@@ -22,10 +23,12 @@ __all__ = [
     "ALS",
     "CompletionEstimator",
     "EmptyColumnWarning",
+    "HeteroscedasticPCA",
     "LowRankImputer",
     "MonotoneCompletion",
     "Observations",
     "SingleIndexRegressor",
+    "WeightedPCA",
     "complete",
     "datasets",
     "effective_rank",
@@ -34,6 +37,7 @@ __all__ = [
     "load",
     "metrics",
     "model_selection",
+    "theory",
 ]
 __version__ = "0.1.0"
 
@@ -41,10 +45,12 @@ _HOMES = {
     "ALS": "completion",
     "CompletionEstimator": "_base",
     "EmptyColumnWarning": "_base",
+    "HeteroscedasticPCA": "decomposition",
     "LowRankImputer": "completion",
     "MonotoneCompletion": "monotone",
     "Observations": "observations",
     "SingleIndexRegressor": "monotone",
+    "WeightedPCA": "decomposition",
     "complete": "completion",
     "effective_rank": "monotone",
     "lipschitz_isotonic": "monotone",

@@ -11,6 +11,7 @@ import typer
 from subspan import __version__
 from subspan.cli.completing import complete
 from subspan.cli.models import fit, predict, recommend
+from subspan.cli.pca import pca
 from subspan.cli.running import command
 from subspan.cli.scoring import demo, evaluate
 
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _function in demo, complete, evaluate, fit, predict, recommend:
+for _function in demo, complete, evaluate, fit, predict, recommend, pca:
     app.command(short_help=str(_function.__doc__).splitlines()[0])(command(_function))
 
 
