@@ -1,0 +1,80 @@
+"""Which fitted components stand out from the noise, and how far their amplitudes are inflated.
+
+At a fixed point of EM, a component is an eigenvector of the optimally weighted covariance, so the
+theory of weighted PCA applies. In units of its fitted amplitude, a row whose score has posterior
+variance ``p`` acts as a complete sample with noise variance ``p / (1 - p)``, whatever its gaps. Its
+weight is ``(1 - p)^2 / p``, and it adds ``|score|^2 / p`` to the eigenvalue.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from subspan.linalg.axes import adjoint
+from subspan._typing import Array
+from subspan.solvers.pca.model import Posterior
+from subspan.solvers.pca.samples import Samples
+from subspan.theory.pca import debiased_amplitude, noise_edge
+
+_MARGIN = 2.0  # In Tracy-Widom units: noise goes further about once in a hundred.
+_BINS_PER_DECADE = 20
+
+
+class Detection(NamedTuple):
+    """How many components stand out, and the true amplitude of each over its fitted one."""
+
+    rank: int
+    shrinkage: Array
+
+
+def detect(samples: Samples, posterior: Posterior, center: bool, is_held: bool) -> Detection:
+    """``is_held`` says that the noise levels were not fitted together with these components."""
+    k = posterior.scores.shape[1]
+    counts = samples.counts * (samples.sizes > 0)
+    if not (k and counts.any()):
+        return Detection(0, np.zeros(k))
+    spreads = np.clip(posterior.spreads, 1e-100, 1 - 1e-12)
+    # Each stronger component has used up a direction on both sides.
+    n = np.maximum(counts.sum() - center - np.arange(k), 1)
+    d = np.maximum(samples.live.sum() - np.arange(k), 1)
+
+    # Rows of like noise are merged, so that the cost of the theory does not grow with them.
+    noise = spreads[:, -1] / (1 - spreads[:, -1])
+    bins = (_BINS_PER_DECADE * np.log10(noise / noise.min())).astype(np.intp)
+    members = csr_array((counts, bins, np.arange(bins.size + 1))).T
+    sizes = members.sum(axis=1)
+    p, shares = (members @ spreads)[sizes > 0].T / sizes[sizes > 0], sizes[sizes > 0] / counts.sum()
+    weights = (1 - p) ** 2 / p
+    sources = n / d, p / (1 - p), shares, weights
+
+    eigenvalues = _own_energies(posterior.scores, spreads, counts * center) / (n * (weights @ shares))
+    rows = np.sqrt(n * ((1 - p) @ shares) ** 2 / ((1 - p) ** 2 @ shares))
+    spread = np.cbrt(1 / rows + 1 / np.sqrt(d)) / (rows + np.sqrt(d))
+    ratios = eigenvalues / noise_edge(*sources)
+
+    # Were a component and all weaker ones noise, the noise would be higher by these factors.
+    inflation = np.ones(k + 1)
+    if not is_held:
+        excess = ratios * (np.sqrt(n) + np.sqrt(d)) ** 2 - (n + d - 1)
+        freedom = counts @ samples.sizes - center * d[0] - np.arange(k) * (n[0] + d)
+        inflation[:k] += np.maximum(np.cumsum(excess[::-1])[::-1], 0) / np.maximum(freedom, 1)
+    passed = np.flatnonzero(ratios > inflation[:k] * (1 + _MARGIN * spread))
+    rank = int(passed.max(initial=-1)) + 1
+    shrinkage = debiased_amplitude(eigenvalues / inflation[rank], *sources)
+    return Detection(rank, shrinkage * np.sqrt(inflation[rank]))
+
+
+def _own_energies(scores: Array, spreads: Array, counts: Array) -> Array:
+    """Weighted sums of squared scores, less what the mean and the stronger components explain.
+
+    Among few samples, scores that are orthogonal without weights are far from it with them.
+    """
+    unshrunk = np.vstack([np.sqrt(counts), (scores / (1 - spreads)).T]).copy()
+    energies = np.empty(scores.shape[1])
+    for j, p in enumerate(spreads.T):
+        weighted = unshrunk[: j + 2] * ((1 - p) / np.sqrt(p))
+        gram = weighted @ adjoint(weighted)
+        gram += np.diag(1e-10 * gram.diagonal().real + 1e-200)
+        energies[j] = np.linalg.cholesky(gram)[-1, -1].real ** 2
+    return energies
