@@ -1,6 +1,7 @@
 """Heteroscedastic PCA: recovery beside the theory, real sources of unequal quality, and speed."""
 
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.data import from_table, split
 from benchmarks.race import Track, show
-from subspan import HeteroscedasticPCA, WeightedPCA
+from subspan import EmptyColumnWarning, HeteroscedasticPCA, WeightedPCA
 from subspan.datasets.pca import make_sources
 from subspan.metrics import rmse, subspace_error
 from subspan.theory import pca_recovery
@@ -50,7 +51,9 @@ def pca_sources(track: Track, names: list[str]) -> None:
             leading = (fit(X, groups).components_[0] for fit in fits.values())
             found += [(component @ truth[0]) ** 2 / n_draws for component in leading]
         limit = pca_recovery(10, 1, v, p, "optimal").subspace
-        show(*(", ".join(map(str, each)) for each in (p, v)), *(f"{x:.3f}" for x in (limit, *found)))
+        show(
+            *(", ".join(map(str, each)) for each in (p, v)), *(f"{x:.3f}" for x in (limit, *found))
+        )
 
 
 def _purpleair_and_reference(folder: Path):
@@ -75,7 +78,9 @@ def _purpleair_and_reference(folder: Path):
 def _camp_fire(folder: Path):
     readings = pd.read_csv(folder / "camp-fire-pm25/pm25.csv", index_col=0)
     sites = pd.read_csv(folder / "camp-fire-pm25/sites.csv", index_col=0)
-    return readings.to_numpy().T, sites.loc[readings.columns, "deploymentType"].str.lower().to_numpy()
+    return readings.to_numpy().T, sites.loc[
+        readings.columns, "deploymentType"
+    ].str.lower().to_numpy()
 
 
 def _purpleair(folder: Path):
@@ -109,7 +114,8 @@ def pca_real(track: Track, names: list[str]) -> None:
         X = train.dense()
         for noise in ["equal", "group", "sample"] if kinds is not None else ["equal", "sample"]:
             groups = kinds if noise == "group" else None
-            model = HeteroscedasticPCA(noise=noise, n_jobs=track.threads).fit(X, groups=groups)
+            with warnings.catch_warnings(action="ignore", category=EmptyColumnWarning):
+                model = HeteroscedasticPCA(noise=noise, n_jobs=track.threads).fit(X, groups=groups)
             estimates = model.denoise(X, groups)[test.rows, test.columns]
             whole, seen = (model.score_samples(each, groups).sum() for each in (table, X))
             density = (whole - seen) / test.values.size
@@ -177,7 +183,9 @@ def pca_gaps(track: Track, names: list[str]) -> None:
         fits = {"HeteroscedasticPCA": lambda X=X, ours=ours: ours.fit(X).denoise(X)}
         for tol in (5e-8, 1e-2, 1e-1) if track.data else [1e-1]:
             settings = {"standardize": False, "missing": "fill-em", "method": "eig", "tol_em": tol}
-            fits[f"statsmodels, tol_em={tol:g}"] = lambda X=X, s=settings: Peer(X, 10, **s).projection
+            fits[f"statsmodels, tol_em={tol:g}"] = lambda X=X, s=settings: (
+                Peer(X, 10, **s).projection
+            )
         name = f"{n:,} x {d}, {1 - observed:.0%} gaps, variances {variances[0]} and {variances[1]}"
         for title, fit in fits.items():
             filled, seconds = _best_time(track, fit)

@@ -1,1 +1,191 @@
-def pca(): ...
+"""``subspan pca``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from subspan.cli import options
+from subspan.cli.terminal import (
+    print_json,
+    showing_progress,
+    tell,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from subspan import HeteroscedasticPCA
+    from subspan._typing import Array
+    from subspan.io import Table
+
+_UNLIKE = 10  # Spreads that differ by more than this factor are taken to be in different units.
+
+
+def pca(
+    file: options.DataFile,
+    *,
+    groups: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column that names each row's source.")
+    ] = None,
+    output: options.Output = None,
+    loadings: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the components, a line per column.")
+    ] = None,
+    n_components: Annotated[
+        int | None, Option(metavar="N", help="By default, those that stand out from noise.", min=1)
+    ] = None,
+    noise: Annotated[
+        str,
+        Option(metavar="KIND", help="A noise level per group, sample or feature, or equal noise."),
+    ] = "auto",
+    standardize: Annotated[
+        bool | None,
+        Option(
+            "--standardize/--no-standardize",
+            help="Divide each column by its spread. By default, if spreads differ over tenfold.",
+            show_default=False,
+        ),
+    ] = None,
+    draws: Annotated[
+        int | None, Option(metavar="N", help="Simulations behind the advice; 0 for none.", min=0)
+    ] = None,
+    json: options.Json = False,
+    reading: options.Reading,
+    running: options.Fitting,
+) -> None:
+    """Find the principal components of noisy data with gaps.
+
+    It writes each row's scores and noise variance. With --groups, it also says what each source is
+    worth, and whether to weight it or drop it.
+    """
+    from subspan import HeteroscedasticPCA, io
+    from subspan.cli.pca_summary import in_words, summarise, summarise_sources
+
+    output = None if str(output) == "-" else output
+    if str(loadings) == "-" and (json or output is None):
+        raise ValueError("Standard output is taken, so name a file for --loadings.")
+    if draws is not None and groups is None:
+        raise ValueError("--draws is for the advice on sources, which needs --groups.")
+    options.check_distinct([output, loadings], [file])
+    for target in output, loadings:
+        io.check_target(target)
+
+    with showing_progress(running.quiet):
+        keep = [*(reading.keep or []), *([] if groups is None else [groups])]
+        table = replace(reading, keep=keep or None).read(file)
+        data = table.observations() if table.is_long else table.values
+        sources = None if groups is None else _sources(table, groups, file)
+        if standardize is None:
+            standardize = not table.is_long and _has_unlike_units(table.values)
+        model = HeteroscedasticPCA(n_components, standardize=standardize)
+        model.set_params(noise=noise, n_jobs=running.threads or -1)
+        scores = model.fit_transform(data, groups=sources)
+        names = _column_names(table, data)
+        summary = summarise(table, model, names)
+        if sources is not None:
+            summary |= summarise_sources(model, draws, running.seed)
+
+    if loadings:
+        io.write_frame(_for_file(*_loadings(model, names), loadings), loadings)
+    if output or not json:
+        results = _numbered(scores)
+        if model.noise != "feature":
+            results["noise_variance"] = _row_noise(model, sources)
+        io.write_frame(
+            _for_file(_row_labels(table, data, groups, sources), results, output), output
+        )
+    if json:
+        print_json(summary)
+    else:
+        written = ", ".join(str(path) for path in (output, loadings) if path)
+        tell([*in_words(summary), *([f"Wrote {written}."] if written else [])], running.quiet)
+
+
+def _sources(table: "Table", name: str, file: Path) -> "Array":
+    """The source of each row of the matrix, as text."""
+    import numpy as np
+    import pandas as pd
+
+    from subspan.io import Role
+
+    found = [c for c in table.columns if name == c.name]
+    found += [c for c in table.columns if name == str(c.position + 1)]
+    if not found or found[0].role in (Role.COLUMN, Role.VALUE):
+        raise ValueError(f"{file}: There is no column {name!r} that could name each row's source.")
+    texts = np.array([text.strip() for text in _texts(table, found[0].position)], object)
+    if (blank := texts == "").any():
+        raise ValueError(f"{file}: Line {table.line_numbers[blank.argmax()]} names no source.")
+    if not table.is_long:
+        return texts
+    rows = pd.factorize(table.ids()[0].ravel(), sort=True)[0]
+    sources = texts[np.unique(rows, return_index=True)[1]]
+    if (differs := sources[rows] != texts).any():
+        line = table.line_numbers[differs.argmax()]
+        raise ValueError(f"{file}: Line {line} gives its row another source than an earlier line.")
+    return np.asarray(sources)
+
+
+def _texts(table: "Table", position: int) -> list[str]:
+    from subspan.io.grid import as_text
+
+    cells = table.grid.take(table.structure.lines, [position]).to_series()
+    return list(as_text(cells).fill_null(""))
+
+
+def _has_unlike_units(values: "Array") -> bool:
+    import pandas as pd
+
+    spreads = pd.DataFrame(values).std()
+    return bool(spreads.max() > _UNLIKE * spreads[spreads > 0].min())
+
+
+def _column_names(table: "Table", data: Any) -> list[str]:
+    if table.is_long:
+        return list(map(str, data.column_labels))
+    return [column.name for column in table.measured]
+
+
+def _row_labels(table: "Table", data: Any, groups: str | None, sources: Any) -> dict[str, Any]:
+    """Whatever is not measured is carried through."""
+    from subspan.io import Role
+
+    if table.is_long:
+        [name] = [column.name for column in table.columns if column.role == Role.ROW]
+        return {name: data.row_labels} | ({} if groups is None else {groups: sources})
+    carried = [c for c in table.columns if c.role not in (Role.MEASUREMENT, Role.BLANK)]
+    return {column.name: _texts(table, column.position) for column in carried}
+
+
+def _row_noise(model: "HeteroscedasticPCA", sources: Any) -> Any:
+    import pandas as pd
+
+    if sources is None:
+        return model.noise_variance_
+    return pd.Series(model.noise_variance_, model.groups_).loc[sources].to_numpy()
+
+
+def _numbered(columns: "Array") -> dict[str, Any]:
+    return {f"PC{j}": column for j, column in enumerate(columns.T, 1)}
+
+
+def _loadings(
+    model: "HeteroscedasticPCA", names: list[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    results = _numbered(model.components_.T) | {"mean": model.mean_, "scale": model.scale_}
+    if model.noise == "feature":
+        results["noise_variance"] = model.noise_variance_
+    return {"column": names}, results
+
+
+def _for_file(labels: dict[str, Any], results: dict[str, Any], path: Path | None) -> "pd.DataFrame":
+    """An .npy file takes no labels, and a label's name gives way to a result's."""
+    import pandas as pd
+
+    columns: dict[str, Any] = {}
+    for name, values in {} if path and ".npy" in path.name.lower()[-7:] else labels.items():
+        while name in results or name in columns:
+            name += " (input)"
+        columns[name] = values
+    return pd.DataFrame(columns | results)

@@ -28,7 +28,7 @@ def make_sources(
 
     def gaussian(*shape: int) -> Array:
         if np.dtype(dtype).kind == "c":
-            return (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / np.sqrt(2)
+            return rng.normal(0, 0.5**0.5, (*shape, 2)).view(np.complex128)[..., 0]
         return rng.standard_normal(shape)
 
     groups = rng.permutation(np.repeat(np.arange(np.size(n_samples)), n_samples))

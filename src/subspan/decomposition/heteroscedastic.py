@@ -54,7 +54,7 @@ class HeteroscedasticPCA(PCAEstimator):
     memory : float, optional
         For tracking with ``partial_fit``: the rows after which a sample's weight falls by ``e``.
     tol : float
-        Stop once a step moves the parameters by less than this many standard errors.
+        Stop once the parameters seem within this many standard errors of their limit.
     max_iter : int
     n_jobs : int, optional
         Threads; -1 is every core. The answer does not depend on it.
@@ -92,6 +92,12 @@ class HeteroscedasticPCA(PCAEstimator):
     (2, array([0.1, 3. ]))
     """
 
+    noise_variance_: Any
+    _units: Units
+    _groups: "pd.Index[Any] | None"
+    _tallies: Array  # For each group, its rows that have values and its cells.
+    _kept: "tuple[Data, pd.Index[Any] | None] | None"  # The rows of a stream's warm-up.
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -100,7 +106,7 @@ class HeteroscedasticPCA(PCAEstimator):
         center: bool = True,
         standardize: bool = False,
         memory: float | None = None,
-        tol: float = 0.01,
+        tol: float = 0.1,
         max_iter: int = 1000,
         n_jobs: int | None = -1,
     ) -> None:
@@ -121,9 +127,11 @@ class HeteroscedasticPCA(PCAEstimator):
         """
         with threads(self.n_jobs) as pool:
             data = self._read(X, pool, reset=True)
+            if not data.numbers.size:
+                raise ValueError("The data have no values: every cell is missing.")
             labels = self._labels(groups, data)
             self._fit(data, labels, self._given_rank(data.rows.size, data.columns.size), pool)
-        self._kept: tuple[Data, pd.Index[Any] | None] | None = None
+        self._kept = None
         if (empty := np.flatnonzero(~self._units.seen)).size:
             names = data.columns.ids(empty[:10]).tolist()
             message = f"Columns with no values stay missing: {names}."
@@ -256,7 +264,9 @@ class HeteroscedasticPCA(PCAEstimator):
             new = labels[~labels.isin(self._groups)].unique()
             self._groups = self._groups.append(new) if len(new) else self._groups
             units, size = self._groups.get_indexer(labels), len(self._groups)
-            tallies = [np.bincount(units, each, size) for each in (samples.sizes > 0, samples.sizes)]
+            tallies = [
+                np.bincount(units, each, size) for each in (samples.sizes > 0, samples.sizes)
+            ]
             self._tallies = np.pad(self._tallies, ((0, 0), (0, len(new)))) + tallies
         return Problem(
             samples, units, noise, self._units.variances, bool(self.center),
@@ -266,11 +276,11 @@ class HeteroscedasticPCA(PCAEstimator):
     def _fit(
         self, data: Data, labels: "pd.Index[Any] | None", rank: int | None, pool: Threads
     ) -> None:
-        self._units: Units = Units.of(data, self.center, self.standardize, self.noise == "feature")
-        self._groups: pd.Index[Any] | None = None
+        self._units = Units.of(data, self.center, self.standardize, self.noise == "feature")
+        self._groups = None
         if labels is not None:
             self._groups = Axis.factorise("group", labels)[0].labels
-            self._tallies: Array = np.zeros((2, labels.nunique()))
+            self._tallies = np.zeros((2, labels.nunique()))
         problem = self._problem(data, labels, pool)
         solution = solve(problem, self._units.mean, rank)
         self._n_refitted: int = data.rows.size
@@ -290,7 +300,7 @@ class HeteroscedasticPCA(PCAEstimator):
         total = (sizes**2).sum() + columns.sum()
         self.explained_variance_ratio_: Array = self.explained_variance_ / (total or 1)
         by_kind = {"feature": columns, "equal": float(state.levels[0])}
-        self.noise_variance_: Any = by_kind.get(state.noise, state.levels)
+        self.noise_variance_ = by_kind.get(state.noise, state.levels)
         self.groups_ = None if self._groups is None else self._groups.to_numpy()
         self.mean_ = np.where(units.seen, units.origin + units.scale * model.mean, np.nan)
         self.scale_, self.n_samples_seen_ = units.scale, state.n_seen

@@ -19,7 +19,7 @@ from subspan.solvers.pca.gaps import GappySamples
 from subspan.solvers.pca.samples import FullSamples, Samples, add_up, blocks
 
 _GLANCE = 500  # Rows that show the size of each column well enough.
-_FAR = 100.0  # Spreads from zero beyond which a column is shifted before any sum is taken.
+_FAR = 10.0  # Spreads from zero beyond which a column is shifted before any sum is taken.
 _RANGE = 1e60  # The theory takes fourth powers.
 
 
@@ -80,12 +80,17 @@ class Data(NamedTuple):
             return self.values
         n, d = self.values.shape
         values = self.values.astype(np.result_type(self.values, np.float64), "C").ravel()
-        return CompressedRows(d * np.arange(n + 1), np.tile(np.arange(d, dtype=np.int32), n), values, d)
+        return CompressedRows(
+            d * np.arange(n + 1), np.tile(np.arange(d, dtype=np.int32), n), values, d
+        )
+
+    @property
+    def numbers(self) -> Array:
+        return self.values.values if isinstance(self.values, CompressedRows) else self.values
 
     @property
     def is_complex(self) -> bool:
-        values = self.values.values if isinstance(self.values, CompressedRows) else self.values
-        return values.dtype.kind == "c"
+        return self.numbers.dtype.kind == "c"
 
     def as_complex(self) -> Self:
         if isinstance(self.values, CompressedRows):
@@ -144,9 +149,17 @@ class Units:
             )
         live &= spreads > 1 / _RANGE**2
         scale = np.where(live & standardize, spreads, 1)
-        shift = standardize or (live & (np.abs(mean) > _FAR * spreads)).any()
-        origin = mean if shift else 0 * mean
-        return cls(origin, scale, (mean - origin) / scale, (live * spreads / scale) ** 2, seen, live)
+        middle = mean
+        if center and isinstance(table := data.values, np.ndarray):  # No outlier moves a median.
+            middle = np.median(table[:: 1 + len(table) // 50].astype(mean.dtype), axis=0)
+            near = _FAR * np.abs(table[:: 1 + len(table) // 50] - middle).mean(axis=0)
+        else:
+            near = _FAR * spreads
+        is_far = np.abs(middle) > np.where(near > 0, near, np.median(near))
+        origin = middle if standardize or is_far.any() else 0 * mean
+        return cls(
+            origin, scale, (mean - origin) / scale, (live * spreads / scale) ** 2, seen, live
+        )
 
     def widened(self, data: Data, center: bool, standardize: bool) -> Self:
         """With the columns that come to life in more rows. The solver's mean stays right."""
@@ -169,10 +182,14 @@ class Units:
         values = data.values
         is_same = not self.origin.any() and (self.scale == 1).all()
         if isinstance(values, np.ndarray):
-            return FullSamples(values if is_same else (values - self.origin) / self.scale, self.live)
+            return FullSamples(
+                values if is_same else (values - self.origin) / self.scale, self.live
+            )
         if not is_same:
             columns = values.indices
-            values = replace(values, values=(values.values - self.origin[columns]) / self.scale[columns])
+            values = replace(
+                values, values=(values.values - self.origin[columns]) / self.scale[columns]
+            )
         return GappySamples(values, self.live)
 
 

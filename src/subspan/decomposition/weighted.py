@@ -19,7 +19,7 @@ from subspan.theory.pca import checked, optimal_weights, recovery_threshold
 
 Weighting = Literal["auto", "optimal", "inverse_variance"]
 
-_TOL, _MAX_ITER = 0.01, 1000
+_TOL, _MAX_ITER = 0.1, 1000
 
 
 class WeightedPCA(PCAEstimator):
@@ -68,6 +68,9 @@ class WeightedPCA(PCAEstimator):
     >>> print((pca.components_ @ truth.T) ** 2 > 0.97)
     [[ True]]
     """
+
+    noise_variance_: Array | None
+    amplitudes_: Array | None
 
     def __init__(
         self,
@@ -159,7 +162,9 @@ class WeightedPCA(PCAEstimator):
         else:
             solution = self._estimate(data, "sample", None, rank, pool)
         v = solution.row_noise
-        amplitudes = solution.detection.shrinkage * np.linalg.norm(solution.fit.model.factors, axis=1)
+        amplitudes = solution.detection.shrinkage * np.linalg.norm(
+            solution.fit.model.factors, axis=1
+        )
         self.noise_variance_, self.amplitudes_ = v, amplitudes
         if self.weighting == "inverse_variance":
             return np.tile(1 / v[:, None], amplitudes.size)

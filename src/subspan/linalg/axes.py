@@ -38,7 +38,7 @@ def leading_axes(matrix: Any, count: int, tol: float = 0) -> tuple[Array, Array]
     An iterative solver, used on large matrices, stops at the relative error ``tol``.
     """
     side, is_sparse = min(matrix.shape), sparse.issparse(matrix)
-    iterate = side > max(5 * count, 200 if is_sparse or count == 1 else LARGEST_GRAM)
+    iterate = side > max(5 * count, 200 if is_sparse or tol else LARGEST_GRAM)
     if iterate and (matrix.data if is_sparse else matrix).any():
         start = np.random.default_rng(0).standard_normal(side).astype(matrix.dtype)
         _, values, axes = svds(matrix, count, tol=tol, v0=start, return_singular_vectors="vh")

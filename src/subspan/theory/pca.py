@@ -111,9 +111,7 @@ def optimal_weights(amplitude: Any, variances: Any, proportions: Any = None) -> 
     return _Noise.of(1, variances, proportions, "optimal", amplitude).w
 
 
-def recovery_threshold(
-    c: Any, variances: Any, proportions: Any = None, weights: Any = None
-) -> Any:
+def recovery_threshold(c: Any, variances: Any, proportions: Any = None, weights: Any = None) -> Any:
     """The amplitude at and below which nothing is recovered. See ``pca_recovery``.
 
     It solves ``B(alpha) = 0``. Under optimal weights it is ``(c sum p / v^2)^(-1/4)``.
@@ -243,10 +241,10 @@ class _Noise:
         return _secular_root(self.c * self.p * self.s**2, self.gaps, 2)
 
     def A(self, at: Array) -> Array:
-        return 1 - self.c * _total(self.p * _ratio(self.s, at + self.gaps) ** 2)
+        return np.asarray(1 - self.c * _total(self.p * _ratio(self.s, at + self.gaps) ** 2))
 
     def C(self, at: Array) -> Array:
-        return 1 + self.c * _total(self.p * _ratio(self.s, at + self.gaps))
+        return np.asarray(1 + self.c * _total(self.p * _ratio(self.s, at + self.gaps)))
 
     def eigenvalue(self, at: Array) -> Array:
         return np.asarray((at + self.top) * self.C(at) / self.c)

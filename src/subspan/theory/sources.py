@@ -144,15 +144,18 @@ def _recommend(
             f"{(threshold / theta) ** 4:.3g} times as many samples, or cleaner ones."
         )
     if optimal - plain < _NOTICEABLE:
-        return f"Keep all the data. Plain PCA recovers {plain:.2f}, and weights add next to nothing."
+        return (
+            f"Keep all the data. Plain PCA recovers {plain:.2f}, and weights add next to nothing."
+        )
     words = f"Weight the sources: that recovers {optimal:.2f}, against {plain:.2f} for plain PCA."
     if drop - plain >= _NOTICEABLE:
         words += f" If you cannot, drop {_listed(dropped)}, which gives {drop:.2f}."
     else:
         words += " If you cannot, still keep them all."
-    noisiest = table.index[table["noise_variance"].argmax()]
-    loss = recovery["limit"].iloc[-1] - table["optimal_without"].to_numpy()[table.index == noisiest]
-    worth = f"{loss[0]:.2f}" if loss[0] >= _NOTICEABLE else f"less than {_NOTICEABLE}"
+    worst = int(table["noise_variance"].argmax())
+    noisiest = table.index[worst]
+    loss = recovery["limit"].iloc[-1] - table["optimal_without"].iloc[worst]
+    worth = f"{loss:.2f}" if loss >= _NOTICEABLE else f"less than {_NOTICEABLE}"
     return f"{words} Once weighted, the noisiest source, {_listed([noisiest])}, adds {worth}."
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from subspan.linalg.axes import adjoint
 from subspan._typing import Array
+from subspan.linalg.axes import adjoint
 from subspan.solvers.pca.model import Posterior
 from subspan.solvers.pca.samples import Samples
 from subspan.theory.pca import debiased_amplitude, noise_edge
@@ -48,7 +48,7 @@ def detect(samples: Samples, posterior: Posterior, center: bool, is_held: bool) 
     weights = (1 - p) ** 2 / p
     sources = n / d, p / (1 - p), shares, weights
 
-    eigenvalues = _own_energies(posterior.scores, spreads, counts * center) / (n * (weights @ shares))
+    eigenvalues = _energies(posterior.scores, spreads, counts * center) / (n * (weights @ shares))
     rows = np.sqrt(n * ((1 - p) @ shares) ** 2 / ((1 - p) ** 2 @ shares))
     spread = np.cbrt(1 / rows + 1 / np.sqrt(d)) / (rows + np.sqrt(d))
     ratios = eigenvalues / noise_edge(*sources)
@@ -65,16 +65,17 @@ def detect(samples: Samples, posterior: Posterior, center: bool, is_held: bool) 
     return Detection(rank, shrinkage * np.sqrt(inflation[rank]))
 
 
-def _own_energies(scores: Array, spreads: Array, counts: Array) -> Array:
-    """Weighted sums of squared scores, less what the mean and the stronger components explain.
+def _energies(scores: Array, spreads: Array, counts: Array) -> Array:
+    """Each component's eigenvalue under its own weights, within the span of all, about the mean.
 
-    Among few samples, scores that are orthogonal without weights are far from it with them.
+    Among few samples the weights turn the axes, so a plain sum of squares would not do.
     """
-    unshrunk = np.vstack([np.sqrt(counts), (scores / (1 - spreads)).T]).copy()
-    energies = np.empty(scores.shape[1])
-    for j, p in enumerate(spreads.T):
-        weighted = unshrunk[: j + 2] * ((1 - p) / np.sqrt(p))
-        gram = weighted @ adjoint(weighted)
-        gram += np.diag(1e-10 * gram.diagonal().real + 1e-200)
-        energies[j] = np.linalg.cholesky(gram)[-1, -1].real ** 2
+    p = np.ascontiguousarray(spreads.T)
+    whitened = np.ascontiguousarray(scores.T) / np.sqrt(p * (1 - p))
+    energies = np.empty(len(p))
+    for j, roots in enumerate(np.sqrt(1 - p)):
+        weighted, constant = whitened * roots, np.sqrt(counts / p[j]) * roots**2
+        overlaps = weighted @ constant / (np.linalg.norm(constant) or 1)
+        gram = weighted @ adjoint(weighted) - np.outer(overlaps, overlaps.conj())
+        energies[j] = max(np.linalg.eigvalsh(gram)[-1 - j], 0)
     return energies

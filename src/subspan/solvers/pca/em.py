@@ -25,6 +25,7 @@ Noise = Literal["equal", "group", "sample", "feature", "known"]
 _LEAST_SHARE = 1e-4  # No sample's noise variance is put further below the median.
 _MOST_FREEDOM = 1e4  # A noise level known more closely than this gives is no use to anyone.
 _FAINTEST = 1e-4  # The least ratio of signal to noise that a component is left with.
+_SLOWEST = 0.9  # Slower steps than this are along directions that the data barely determine.
 _SLOW = 0.3  # Momentum starts once a step is more than this share of the one before.
 
 
@@ -71,7 +72,7 @@ class Fit:
 def iterate(
     problem: Problem, model: Model, levels: Array, *, hold: bool = False, until_equal: bool = False
 ) -> Fit:
-    """Step until the parameters move by less than ``tol`` standard errors, in root mean square.
+    """Step until the parameters seem within ``tol`` standard errors of their limit, on average.
 
     With ``hold``, the levels stay as they are. ``until_equal`` stops once they are found equal.
     """
@@ -89,7 +90,9 @@ def iterate(
         missing = 1 - samples.column_counts / samples.n_samples
         coefficients, inverses = regress(problem, model, sums.grams, sums.gradient(model), missing)
         new = model.with_coefficients(expansion(sums.moments, problem.center) @ coefficients)
-        new = _steadied(new, model, _FAINTEST * samples.counts.sum() / (samples.counts @ (1 / row_noise)))
+        new = _steadied(
+            new, model, _FAINTEST * samples.counts.sum() / (samples.counts @ (1 / row_noise))
+        )
         if problem.noise == "sample" and step == 1:
             copies = _copies(posterior.energies(row_noise))
         if problem.noise == "feature":
@@ -107,7 +110,8 @@ def iterate(
         metric = _Metric(sums.grams, model.column_noise, evidence.freedom)
         move = new.coefficients - model.coefficients, np.log(new_levels / levels)
         length = np.sqrt(max(metric.products(move, move) / [move[0].size, levels.size]))
-        converged = bool(length < problem.tol)
+        rate = min(length / last_length, _SLOWEST) if step > 1 else _SLOWEST
+        converged = bool(length <= problem.tol * (1 - (_SLOWEST if run else rate)))
         if converged or step == problem.max_iter or (until_equal and prior.is_equal and step > 1):
             break
 
@@ -166,7 +170,7 @@ def column_evidence(
     fitted = samples.counts @ (1 - posterior.spreads).sum(axis=1) / samples.n_samples
     counts = samples.column_counts
     freedom = np.maximum(counts - in_sample * (fitted + problem.center), counts / 4) * samples.live
-    explained = np.vecdot(model.factors, (sums.targets + sums.gradient(model))[:-1], axis=0).real
+    explained = np.vecdot(model.factors.T, (sums.targets + sums.gradient(model))[:-1].T).real
     squares = np.maximum(sums.squares - explained, 0)
     shares = squares / np.where(samples.live, problem.variances, np.inf)
     return Evidence(samples.parts * shares, samples.parts * freedom)
@@ -216,6 +220,6 @@ class _Metric:
     freedom: Array
 
     def products(self, first: tuple[Array, Array], second: tuple[Array, Array]) -> Array:
-        columns = np.vecdot(first[0], times(self.grams, second[0]), axis=0).real
+        columns = np.vecdot(first[0].T, times(self.grams, second[0]).T).real
         information = np.minimum(self.freedom, _MOST_FREEDOM) / 2
         return np.array([(columns / self.column_noise).sum(), information @ (first[1] * second[1])])

@@ -16,9 +16,10 @@ from subspan.solvers.pca.samples import FullSamples
 
 LARGEST_CHOSEN_RANK = 64
 _MOST_GRAM_BYTES = 1e9
+_MOST_CENTRINGS = 40
 _SPARE = 4
 _PILOT_ROWS = 4000
-_TRIAL_TOL, _TRIAL_STEPS = 0.05, 25
+_TRIAL_TOL, _TRIAL_STEPS = 0.5, 25
 
 
 class Solution(NamedTuple):
@@ -95,14 +96,16 @@ def _without_factors(problem: Problem, mean: Array, known: Array | None) -> Fit:
         return one_step(problem, model, known)
     levels = np.full(problem.units.max() + 1, problem.variances.mean() + problem.floor)
     # A wild sample drags the mean away from all the others, which the next rounds undo.
-    for _ in range(5):
+    for _ in range(_MOST_CENTRINGS):
         fit = one_step(problem, model, levels)
         weights, totals = fit.sums.grams[:, 0, 0].real, fit.sums.targets[0]
         shift = problem.center * totals / np.where(weights > 0, weights, np.inf)
         levels = Prior.learn(fit.evidence, problem.floor).levels(fit.evidence)
         levels = np.maximum(levels, least_level(problem, levels))
         model = fit.model._replace(mean=model.mean + shift)
-        if levels.max() < 1e3 * np.median(levels) and power(shift).mean() < np.median(levels) / 100:
+        typical = np.median(levels)
+        is_weighted = levels.max() < 1e3 * typical or np.abs(np.log(levels / fit.levels)).max() < 1
+        if is_weighted and power(shift).mean() < typical / 100:
             break
     return replace(fit, model=model, levels=levels)
 
@@ -164,6 +167,8 @@ def _plain_pca(problem: Problem, mean: Array, rank: int, before: Fit) -> Solutio
     )
     n, left = max(samples.n_samples - problem.center, 1), max(samples.live.sum() - rank, 1)
     noise = max((base.posterior.misfits.sum() - values.sum()) / (n * left), problem.floor)
+    if rank >= samples.live.sum():  # Any noise below the last eigenvalue gives the same density.
+        noise = max(noise, 1e-6 * values[-1] / n)
     amplitudes = np.sqrt(np.maximum(values / n - noise, problem.floor / 1e6))
     model = base.model._replace(factors=amplitudes[:, None] * axes)
     # That noise is too low by what the axes absorbed, which would flatter them.
@@ -171,4 +176,6 @@ def _plain_pca(problem: Problem, mean: Array, rank: int, before: Fit) -> Solutio
     evidence = Evidence(noise * before.evidence.freedom, before.evidence.freedom)
     levels = np.full(n_units, noise)
     fit = replace(fit, levels=levels, prior=Prior(noise), evidence=evidence, n_iter=before.n_iter)
-    return Solution(fit, detect(samples, fit.posterior, problem.center, False), levels, problem.floor)
+    return Solution(
+        fit, detect(samples, fit.posterior, problem.center, False), levels, problem.floor
+    )

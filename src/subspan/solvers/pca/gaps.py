@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from subspan._typing import Array
-from subspan.linalg.axes import adjoint, power
+from subspan.linalg.axes import power
 from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.ridge import solve_rows
 from subspan.linalg.threads import Threads
@@ -61,12 +61,9 @@ class GappySamples(Samples):
     def expect(
         self, model: Model, row_noise: Array, threads: Threads, *, squares: bool = False
     ) -> tuple[Posterior, Sums]:
-        posterior, (triangles, *sums) = self._pass(model, row_noise, threads, squares)
-        size = len(model.factors) + 1
-        i, j = np.tril_indices(size)
-        grams = np.empty((self.shape[1], size, size), self.dtype)
-        grams[:, j, i], grams[:, i, j] = triangles.conj(), triangles
-        return posterior, Sums(grams, *sums)
+        posterior, (grams, targets, sums, moments) = self._pass(model, row_noise, threads, squares)
+        size = len(targets)
+        return posterior, Sums(_hermitian(grams.T, size), targets, sums, _hermitian(moments, size))
 
     def _pass(
         self, model: Model, row_noise: Array, threads: Threads, squares: bool | None
@@ -74,7 +71,7 @@ class GappySamples(Samples):
         """With ``squares`` of None, no sums are taken."""
         (n, d), k = self.shape, len(model.factors)
         out = Posterior(np.empty((n, k), self.dtype), np.empty((n, k)), np.empty(n), np.empty(n))
-        i, j = np.tril_indices(k + 1)
+        (i, j), inner = np.tril_indices(k + 1), k * (k + 1) // 2
 
         def visit(rows: slice) -> list[Array]:
             cells, noise = self._centred(model.mean, rows), row_noise[rows]
@@ -83,21 +80,28 @@ class GappySamples(Samples):
                 whole[rows] = part
             if squares is None:
                 return []
-            x = np.column_stack([posterior.scores, np.ones(cells.n_rows)])
-            moments = x.conj()[:, :, None] * x[:, None, :]
-            moments[:, :k, :k] += covariances
+            x = np.vstack([posterior.scores.T, np.ones(cells.n_rows)])
+            moments = x.conj()[i] * x[j]
+            moments[:inner] += covariances.reshape(cells.n_rows, k * k).T[(i * k + j)[:inner]]
             pattern = self._matrix(cells, np.ones(cells.values.size))
             return [
-                pattern.T @ (moments[:, i, j] / noise[:, None]),
-                adjoint(x / noise[:, None]) @ self._matrix(cells, cells.values),
+                (moments / noise) @ pattern,
+                (x.conj() / noise) @ self._matrix(cells, cells.values),
                 np.bincount(cells.indices, power(cells.values), d) if squares else np.zeros(0),
-                np.tensordot(self.sizes[rows] > 0, moments, 1),
+                moments @ (self.sizes[rows] > 0),
             ]
 
         # Each block gives a sum for every column, so it needs enough cells to be worth that.
         per_row = max(self.cells.values.size / n, 1)
         size = max(_BLOCK_NUMBERS / max(per_row, (k + 1) ** 2), min(4 * d / per_row, d), 32)
         return out, add_up(visit, blocks(n, int(size)), threads)
+
+
+def _hermitian(triangles: Array, size: int) -> Array:
+    i, j = np.tril_indices(size)
+    matrices = np.empty((*triangles.shape[:-1], size, size), triangles.dtype)
+    matrices[..., j, i], matrices[..., i, j] = triangles.conj(), triangles
+    return matrices
 
 
 def _solve(cells: CompressedRows, model: Model, noise: Array) -> tuple[Posterior, Array]:

@@ -29,7 +29,7 @@ class Model(NamedTuple):
         return np.asarray(adjoint(np.linalg.svd(self.whitened, full_matrices=False)[0]))
 
     def turned(self, turn: Array | None = None) -> "Model":
-        """The same distribution with turned factors. Passes need them as the default leaves them."""
+        """The same distribution under other factors: by default, the orthogonal ones."""
         return self._replace(factors=(self.turn() if turn is None else turn) @ self.factors)
 
     def with_coefficients(self, coefficients: Array) -> "Model":
@@ -97,7 +97,7 @@ def expansion(moments: Array, center: bool) -> Array:
     This is parameter expansion (Liu, Rubin and Wu, 1998). Without it, EM needs about as many steps
     to settle an amplitude as the component's ratio of signal to noise.
     """
-    moments = moments / moments[-1, -1].real
+    moments = moments / (moments[-1, -1].real or 1)
     mean = moments[-1, :-1] * center
     values, vectors = np.linalg.eigh(moments[:-1, :-1] - np.outer(mean.conj(), mean))
     change = np.eye(len(moments), dtype=moments.dtype)

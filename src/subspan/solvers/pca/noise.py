@@ -145,7 +145,7 @@ def _thinned(evidence: Evidence) -> tuple[Evidence, Array]:
     if (inner := chosen.size - 2 * _ENDS) > _MIDDLE:
         squares, freedom = (part[chosen] for part in evidence)
         centres = _ENDS + ((np.arange(_MIDDLE) + 0.5) * inner / _MIDDLE).astype(int)
-        surprise = (np.cbrt(squares / freedom) - np.cbrt(squares.sum() / freedom.sum()))
+        surprise = np.cbrt(squares / freedom) - np.cbrt(squares.sum() / freedom.sum())
         order = np.argsort(surprise * np.sqrt(freedom))
         chosen = chosen[order[np.r_[:_ENDS, centres, -_ENDS:0]]]
         weights = np.repeat([1, inner / _MIDDLE, 1], [_ENDS, _MIDDLE, _ENDS])

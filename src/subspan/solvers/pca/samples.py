@@ -13,8 +13,8 @@ from subspan.linalg.axes import LARGEST_GRAM, adjoint, gram_axes, gram_root, lea
 from subspan.linalg.threads import Threads
 from subspan.solvers.pca.model import Model, Posterior, Sums
 
-_CACHED_CELLS = 1 << 17
-_GRAM_CELLS = 1 << 20
+_SMALL_PRODUCT = 900_000  # BLAS multiplies matrices this small without first copying them.
+_BLOCK_CELLS = 1 << 20
 _LANES = 4
 
 
@@ -94,7 +94,7 @@ class Samples(ABC):
             block *= roots[rows]
             return [adjoint(block) @ block]
 
-        [total] = add_up(gram, blocks(n, _GRAM_CELLS // d), threads)
+        [total] = add_up(gram, blocks(n, _BLOCK_CELLS // d), threads)
         return gram_axes(total * np.outer(factors, factors), count)
 
 
@@ -107,20 +107,21 @@ class FullSamples(Samples):
         self.table, self.live, self.shape = table, live, (table.shape[0], table.shape[1])
         self.dtype = np.result_type(table, np.float64)
         self._is_plain = counts is None
+        self._norms: Array | None = (
+            None  # The squared length of each row, once a pass has found it.
+        )
         self.counts = np.ones(len(table)) if counts is None else counts
         self.sizes = np.full(len(table), live.sum())
         self.column_counts = np.full(live.size, self.counts.sum())
 
     def take(self, rows: Array) -> Self:
-        return type(self)(self.table[rows], self.live, None if self._is_plain else self.counts[rows])
-
-    def _centred(self, mean: Array, rows: slice) -> Array:
-        if self._is_plain:
-            return np.subtract(self.table[rows], mean, dtype=self.dtype)
-        return np.asarray(self.table[rows] - np.sqrt(self.counts[rows, None]) * mean)
+        return type(self)(
+            self.table[rows], self.live, None if self._is_plain else self.counts[rows]
+        )
 
     def residuals(self, model: Model, scores: Array, rows: slice) -> Array:
-        block = self._centred(model.mean, rows)
+        means = model.mean if self._is_plain else np.sqrt(self.counts[rows, None]) * model.mean
+        block: Array = np.subtract(self.table[rows], means, dtype=self.dtype)
         if len(model.factors):
             block -= scores[rows] @ model.factors
         return block
@@ -134,33 +135,51 @@ class FullSamples(Samples):
     def expect(
         self, model: Model, row_noise: Array, threads: Threads, *, squares: bool = False
     ) -> tuple[Posterior, Sums]:
-        """Orthogonal factors make every posterior covariance diagonal."""
-        (n, d), k = self.shape, len(model.factors)
+        """Orthogonal factors make every posterior covariance diagonal.
+
+        The mean is taken out of the products instead of the rows, which saves a third of the time.
+        That costs digits unless the table lies within some spreads of zero.
+        """
+        (n, d), k, mean = self.shape, len(model.factors), model.mean
         strengths, precisions = power(model.whitened).sum(axis=1), 1 / model.column_noise
-        projector = np.ascontiguousarray(adjoint(model.factors * precisions))
-        is_white = (precisions == 1).all()
+        projector = np.ascontiguousarray(adjoint(model.coefficients * precisions))
+        roots, offsets = np.sqrt(self.counts), mean @ projector
+        is_white = (precisions == self.live).all()
+        norms = self._norms if is_white and self._norms is not None else np.empty(n)
         extended, spreads = np.empty((n, k + 1), self.dtype), np.empty((n, k))
-        extended[:, -1] = np.sqrt(self.counts)
         misfits, log_determinants = np.empty((2, n))
+        piece = max(_SMALL_PRODUCT // (d * max(k + 1, 8)), 32)
 
         def visit(rows: slice) -> list[Array]:
-            block, noise, x = self._centred(model.mean, rows), row_noise[rows, None], extended[rows]
-            totals = strengths + noise
-            x[:, :k] = scores = block @ projector / totals
-            spreads[rows] = noise / totals
-            log_determinants[rows] = -np.log(spreads[rows]).sum(axis=1)
-            energy = np.vecdot(block, block).real if is_white else power(block) @ precisions
-            misfits[rows] = energy - np.vecdot(power(scores), totals + noise)
-            weighted = adjoint(x / noise)
-            sums = power(block).sum(axis=0) if squares else np.zeros(0)
-            return [weighted @ x, weighted @ block, sums]
+            table, noise = self.table[rows].astype(self.dtype, copy=False), row_noise[rows, None]
+            if norms is not self._norms:
+                is_plain = is_white and self.live.all()
+                norms[rows] = (
+                    np.vecdot(table, table).real if is_plain else power(table) @ precisions
+                )
+            pieces = table.reshape(-1, len(table) if len(table) % piece else piece, d)
+            shifts = roots[rows, None] * offsets
+            products = (pieces @ projector).reshape(-1, k + 1) - shifts
+            totals, x = strengths + noise, extended[rows]
+            x[:, :k], x[:, k], spreads[rows] = products[:, :k] / totals, roots[rows], noise / totals
+            centred = norms[rows] - roots[rows] * (2 * products[:, k] + shifts[:, k]).real
+            misfits[rows] = centred - np.vecdot(power(x[:, :k]), totals + noise)
+            log_determinants[rows] = -np.log(spreads[rows]) @ np.ones(k)
+            weighted = x.conj() / noise
+            targets = (weighted.reshape(len(pieces), -1, k + 1).mT @ pieces).sum(axis=0)
+            sums = (
+                power(table - np.outer(roots[rows], mean)).sum(axis=0) if squares else np.zeros(0)
+            )
+            return [weighted.T @ x, targets, sums]
 
-        gram, targets, sums = add_up(visit, blocks(n, max(_CACHED_CELLS // d, 32)), threads)
+        gram, targets, sums = add_up(visit, blocks(n, 8 * piece), threads)
+        self._norms = norms if is_white else None
+        targets -= np.outer(gram[:, k], mean)
         moments, diagonal = adjoint(extended) @ extended, np.diag_indices(k)
         gram[diagonal] += self.counts / row_noise @ spreads
         moments[diagonal] += self.counts @ spreads
         posterior = Posterior(extended[:, :k], spreads, np.maximum(misfits, 0), log_determinants)
-        return posterior, Sums(gram[None], targets, sums, moments)
+        return posterior, Sums(gram[None], targets * self.live, sums, moments)
 
     def compressed(self, units: Array, origin: Array, threads: Threads) -> tuple[Self, Array]:
         """Fewer rows with the same sums in each unit, and the unit of each.
@@ -181,9 +200,9 @@ class FullSamples(Samples):
             block -= origin
             return [adjoint(block) @ block, np.ones(len(block)) @ block]
 
-        for unit in np.flatnonzero(is_large):
+        for unit in np.flatnonzero(is_large).tolist():
             n = sizes[unit]
-            gram, total = add_up(partial(scatter, unit), blocks(n, _GRAM_CELLS // d), threads)
+            gram, total = add_up(partial(scatter, unit), blocks(n, _BLOCK_CELLS // d), threads)
             root = gram_root(gram - np.outer(total.conj(), total / n))
             tables += [np.sqrt(n) * (origin + total / n)[None], root]
             counts += [np.array([n]), np.zeros(len(root))]

@@ -57,7 +57,7 @@ class State:
         fit, samples = solution.fit, problem.samples
         grams, mass = fit.sums.grams, samples.n_samples
         if len(grams) > 1:
-            grams = grams.sum(axis=0, keepdims=True) * mass / samples.column_counts.sum()
+            grams = grams.sum(axis=0, keepdims=True) * mass / max(samples.column_counts.sum(), 1)
         return cls(
             problem.noise, fit.model, fit.levels, fit.prior, fit.evidence, solution.floor, grams,
             samples.column_counts.astype(float), mass, samples.shape[0],
@@ -115,7 +115,10 @@ class State:
         past, mass = self.grams, decay * self.mass
         if len(past) == 1 and (len(sums.grams) > 1 or np.ptp(self.column_counts)):
             past = past * (self.column_counts / self.mass)[:, None, None]
-        grams, counts = decay * past + sums.grams, decay * self.column_counts + samples.column_counts
+        grams, counts = (
+            decay * past + sums.grams,
+            decay * self.column_counts + samples.column_counts,
+        )
         moments = mass * np.eye(len(sums.moments)) + sums.moments
         total = float(moments[-1, -1].real)
         # The running sums already hold the pull of the ridge, so it only damps the step.
