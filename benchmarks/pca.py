@@ -136,20 +136,20 @@ def _levels(model: HeteroscedasticPCA) -> str:
 
 
 def _best_time(track: Track, fit, patience: float = 2):
-    """The result and the least seconds of up to five runs."""
+    """The result, and the least seconds of up to five runs by the clock and on the processor."""
     times = []
     with threadpool_limits(track.threads):
-        while len(times) < (5 if track.data else 1) and sum(times) < patience:
-            start = time.perf_counter()
+        while len(times) < (5 if track.data else 1) and sum(wall for wall, _ in times) < patience:
+            wall, processor = time.perf_counter(), time.process_time()
             result = fit()
-            times.append(time.perf_counter() - start)
-    return result, min(times)
+            times.append((time.perf_counter() - wall, time.process_time() - processor))
+    return result, [f"{seconds:.2f}" for seconds in np.min(times, axis=0)]
 
 
 def pca_speed(track: Track, names: list[str]) -> None:
     """Rank 10 with no gaps, beside scikit-learn's solvers."""
     n, d = (100_000, 500) if track.data else (200, 12)
-    show("Data", "Method", "Seconds", "Subspace error", header=True)
+    show("Data", "Method", "Seconds", "CPU seconds", "Subspace error", header=True)
     cases = {
         "Equal noise": (np.linspace(10, 2, 10), [1, 1]),
         "Two sources": (np.linspace(10, 2, 10), [0.1, 3.25]),
@@ -163,7 +163,7 @@ def pca_speed(track: Track, names: list[str]) -> None:
             fits[title] = HeteroscedasticPCA(10, n_jobs=track.threads), given
         for title, (model, given) in fits.items():
             _, seconds = _best_time(track, partial(model.fit, X, **given))
-            show(name, title, f"{seconds:.2f}", f"{subspace_error(truth, model.components_):.4f}")
+            show(name, title, *seconds, f"{subspace_error(truth, model.components_):.4f}")
 
 
 def pca_gaps(track: Track, names: list[str]) -> None:
@@ -173,7 +173,7 @@ def pca_gaps(track: Track, names: list[str]) -> None:
     """
     from statsmodels.multivariate.pca import PCA as Peer
 
-    show("Data", "Method", "Seconds", "RMSE in the gaps", header=True)
+    show("Data", "Method", "Seconds", "CPU seconds", "RMSE in the gaps", header=True)
     cases = (20_000, 200, 0.8, [1, 1]), (5000, 500, 0.5, [1, 1]), (20_000, 200, 0.8, [0.1, 3.25])
     for n, d, observed, variances in cases if track.data else [(100, 24, 0.9, [1, 1])]:
         sizes, amplitudes = [n // 2] * 2, np.linspace(10, 2, 10)
@@ -189,7 +189,7 @@ def pca_gaps(track: Track, names: list[str]) -> None:
         name = f"{n:,} x {d}, {1 - observed:.0%} gaps, variances {variances[0]} and {variances[1]}"
         for title, fit in fits.items():
             filled, seconds = _best_time(track, fit)
-            show(name, title, f"{seconds:.2f}", f"{rmse(signal[gaps], filled[gaps]):.4f}")
+            show(name, title, *seconds, f"{rmse(signal[gaps], filled[gaps]):.4f}")
 
 
 SUITES = pca_sources, pca_real, pca_speed, pca_gaps

@@ -157,15 +157,21 @@ def test_the_rank_is_found(noise, n, d, amplitudes, observed):
 @pytest.mark.parametrize("observed", [1, 0.6])
 def test_amplitudes_lose_their_upward_bias(observed):
     found = np.zeros((2, 3))
-    for seed in range(5):
+    for seed in range(12):
         X, groups, _ = make_sources(
             [150, 150], 200, 2, [1, 2], observed=observed, random_state=seed
         )
         model = HeteroscedasticPCA(3).fit(X, groups=groups)
-        found += model.amplitudes_ / 5, np.sqrt(model.explained_variance_ - 1.5) / 5
+        found += model.amplitudes_ / 12, np.sqrt(model.explained_variance_ - 1.5) / 12
     assert found[1, 0] > 2.2
     assert found[0, 0] == pytest.approx(2, rel=0.05)
     assert found[0, 2] < 0.2 < 1.5 < found[1, 2]
+
+
+def test_amplitudes_count_every_sample_where_noise_grows_with_the_signal(rng):
+    X = make_sources(1000, 20, 10, 0.1, random_state=0)[0] * rng.lognormal(0, 0.7, (1000, 1))
+    expected = np.sqrt(PCA(1).fit(X).explained_variance_)
+    assert_allclose(HeteroscedasticPCA(1).fit(X).amplitudes_, expected, rtol=0.02)
 
 
 @pytest.mark.parametrize("observed", [1, 0.8])

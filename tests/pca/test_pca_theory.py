@@ -16,7 +16,7 @@ from subspan.theory import (
     recovery_threshold,
     simulate_pca,
 )
-from subspan.theory.pca import _Noise, _secular_root
+from subspan.theory.pca import _Noise, _secular_root, score_variances
 
 TWO = 0.1, 3.25
 # c, amplitude, proportions, variances; alpha, beta; eigenvalue, subspace, scores.
@@ -126,6 +126,9 @@ def test_the_threshold_the_edge_and_debiasing_agree_with_the_limits(setting):
     assert limits.amplitude_squared[0] == pytest.approx(noise_edge(c, *sources))
     found = debiased_amplitude(limits.amplitude_squared * [0.999, 1, 1], c, *sources)
     assert_allclose(found, thetas * [0, 1, 1], rtol=1e-6)
+    _, p, w = sources
+    pooled = score_variances(c, thetas, *sources) @ (p * w) / (p @ w)
+    assert_allclose(pooled, limits.amplitude_squared, rtol=1e-6)
 
 
 def test_settings_broadcast_and_match_the_closed_form_for_one_variance():

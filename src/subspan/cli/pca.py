@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from unicodedata import normalize
 
 from typer import Option
 
@@ -114,7 +115,7 @@ def _sources(table: "Table", name: str, file: Path) -> "Array":
     found += [c for c in table.columns if name == str(c.position + 1)]
     if not found or found[0].role in (Role.COLUMN, Role.VALUE):
         raise ValueError(f"{file}: There is no column {name!r} that could name each row's source.")
-    texts = np.array([text.strip() for text in _texts(table, found[0].position)], object)
+    texts = np.array([normalize("NFC", text) for text in _texts(table, found[0].position)], object)
     if (blank := texts == "").any():
         raise ValueError(f"{file}: Line {table.line_numbers[blank.argmax()]} names no source.")
     if not table.is_long:
@@ -131,7 +132,7 @@ def _texts(table: "Table", position: int) -> list[str]:
     from subspan.io.grid import as_text
 
     cells = table.grid.take(table.structure.lines, [position]).to_series()
-    return list(as_text(cells).fill_null(""))
+    return list(as_text(cells).fill_null("").str.strip_chars())
 
 
 def _has_unlike_units(values: "Array") -> bool:
@@ -159,10 +160,11 @@ def _row_labels(table: "Table", data: Any, groups: str | None, sources: Any) -> 
 
 
 def _row_noise(model: "HeteroscedasticPCA", sources: Any) -> Any:
+    import numpy as np
     import pandas as pd
 
     if sources is None:
-        return model.noise_variance_
+        return np.broadcast_to(model.noise_variance_, model.n_samples_seen_)
     return pd.Series(model.noise_variance_, model.groups_).loc[sources].to_numpy()
 
 
@@ -179,6 +181,13 @@ def _loadings(
     return {"column": names}, results
 
 
+def _rounded(values: Any) -> "Array":
+    """To twelve significant digits, beyond which the order of the arithmetic shows."""
+    import numpy as np
+
+    return np.array([float(f"{value:.12g}") for value in np.ravel(values).tolist()])
+
+
 def _for_file(labels: dict[str, Any], results: dict[str, Any], path: Path | None) -> "pd.DataFrame":
     """An .npy file takes no labels, and a label's name gives way to a result's."""
     import pandas as pd
@@ -188,4 +197,4 @@ def _for_file(labels: dict[str, Any], results: dict[str, Any], path: Path | None
         while name in results or name in columns:
             name += " (input)"
         columns[name] = values
-    return pd.DataFrame(columns | results)
+    return pd.DataFrame(columns | {name: _rounded(values) for name, values in results.items()})

@@ -160,6 +160,22 @@ def debiased_amplitude(
     return _result(np.where(found, noise.amplitude(at), 0))
 
 
+def score_variances(
+    c: Any, amplitude: Any, variances: Any, proportions: Any = None, weights: Any = None
+) -> Array:
+    """The limit of each source's variance along the estimated component.
+
+    A new sample would have ``theta^2 subspace + v``. One that took part has drawn the estimate
+    toward itself, and its score is larger by ``x / (x - s)`` at ``x = max(alpha, beta)``.
+    """
+    power = checked("amplitude", amplitude, or_zero=True)[..., None] ** 2
+    noise = _Noise.of(c, variances, proportions, weights, amplitude)
+    beta = _secular_root(noise.c * power * noise.p * noise.w, noise.gaps, 1)
+    at = np.maximum(noise.alpha(), beta)
+    subspace = pca_recovery(c, amplitude, variances, proportions, weights).subspace[..., None]
+    return np.asarray((power * subspace + variances) * _ratio(at + noise.top, at + noise.gaps) ** 2)
+
+
 def checked(name: str, values: Any, *, or_zero: bool = False) -> Array:
     """The values as an array, if all are finite and positive."""
     kind = "zero or positive" if or_zero else "positive"

@@ -15,7 +15,7 @@ from subspan._typing import Array
 from subspan.linalg.axes import adjoint
 from subspan.solvers.pca.model import Posterior
 from subspan.solvers.pca.samples import Samples
-from subspan.theory.pca import debiased_amplitude, noise_edge
+from subspan.theory.pca import debiased_amplitude, noise_edge, score_variances
 
 _MARGIN = 2.0  # In Tracy-Widom units: noise goes further about once in a hundred.
 _BINS_PER_DECADE = 20
@@ -61,8 +61,14 @@ def detect(samples: Samples, posterior: Posterior, center: bool, is_held: bool) 
         inflation[:k] += np.maximum(np.cumsum(excess[::-1])[::-1], 0) / np.maximum(freedom, 1)
     passed = np.flatnonzero(ratios > inflation[:k] * (1 + _MARGIN * spread))
     rank = int(passed.max(initial=-1)) + 1
-    shrinkage = debiased_amplitude(eigenvalues / inflation[rank], *sources)
-    return Detection(rank, shrinkage * np.sqrt(inflation[rank]))
+
+    # The eigenvalue favours the clean samples, whose signal may be the weaker too. So it serves only
+    # to find the bias: the amplitude that it implies, over the one that would then be fitted.
+    scale, (c, v, *rest) = inflation[rank], sources
+    implied = debiased_amplitude(eigenvalues / scale, *sources)
+    excess, pulls = scale * score_variances(c, implied, v, *rest) - v, shares * (1 - p) ** 2
+    fitted = np.maximum(np.vecdot(pulls, excess) / pulls.sum(axis=1), 1e-300)
+    return Detection(rank, implied * np.sqrt(scale / fitted))
 
 
 def _energies(scores: Array, spreads: Array, counts: Array) -> Array:

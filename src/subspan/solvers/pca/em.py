@@ -87,12 +87,7 @@ def iterate(
         posterior, sums = samples.expect(
             model, row_noise, problem.threads, squares=problem.noise == "feature"
         )
-        missing = 1 - samples.column_counts / samples.n_samples
-        coefficients, inverses = regress(problem, model, sums.grams, sums.gradient(model), missing)
-        new = model.with_coefficients(expansion(sums.moments, problem.center) @ coefficients)
-        new = _steadied(
-            new, model, _FAINTEST * samples.counts.sum() / (samples.counts @ (1 / row_noise))
-        )
+        new, inverses = _improved(problem, model, row_noise, sums)
         if problem.noise == "sample" and step == 1:
             copies = _copies(posterior.energies(row_noise))
         if problem.noise == "feature":
@@ -191,6 +186,16 @@ def _row_evidence(
     lost = np.bincount(units, copies * leverages * row_freedom(samples, posterior), levels.size)
     absorbed = np.minimum(samples.parts * lost, levels * evidence.freedom)
     return Evidence(evidence.squares + absorbed, evidence.freedom)
+
+
+def _improved(problem: Problem, model: Model, row_noise: Array, sums: Sums) -> tuple[Model, Array]:
+    """The next factors and mean, and the inverse Gram matrices."""
+    samples = problem.samples
+    missing = 1 - samples.column_counts / samples.n_samples
+    coefficients, inverses = regress(problem, model, sums.grams, sums.gradient(model), missing)
+    new = model.with_coefficients(expansion(sums.moments, problem.center) @ coefficients)
+    least = _FAINTEST * samples.counts.sum() / (samples.counts @ (1 / row_noise))
+    return _steadied(new, model, least), inverses
 
 
 def _steadied(new: Model, old: Model, least: float) -> Model:

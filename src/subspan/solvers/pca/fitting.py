@@ -111,20 +111,30 @@ def _without_factors(problem: Problem, mean: Array, known: Array | None) -> Fit:
 
 
 def _extended(problem: Problem, fit: Fit, count: int) -> Fit:
-    """With more factors, along the leading axes of the whitened residuals."""
+    """With more factors, along the leading axes of the weighted residuals.
+
+    The weights are optimal for the weakest component that could be seen, which EM would be slowest
+    to find.
+    """
     samples, model, scores = problem.samples, fit.model, fit.posterior.scores
-    weights = 1 / problem.row_noise(fit.levels)
-    n, d = samples.shape
+    (n, d), noise = samples.shape, problem.row_noise(fit.levels)
+    threshold = np.sqrt(d / (samples.counts @ noise**-2))
+    weights = 1 / (noise * (threshold + noise))
     # Where many steps are to follow anyway, a part of a tall table is start enough.
     if samples.is_dense and samples.counts.all() and n > 2 * (size := max(_PILOT_ROWS, 8 * d)):
         rows = np.sort(np.random.default_rng(0).choice(n, size, replace=False))
-        samples, scores, weights = samples.take(rows), scores[rows], weights[rows]
+        samples, scores, noise, weights = (
+            samples.take(rows),
+            scores[rows],
+            noise[rows],
+            weights[rows],
+        )
     seen = np.maximum(samples.column_counts, 1) / samples.n_samples
     factors = 1 / np.sqrt(model.column_noise * seen)
     values, axes = samples.axes(model, scores, weights, count, problem.threads, factors, 0.1)
-    ratios = values / samples.n_samples
-    mean_weight = weights @ samples.counts / samples.counts.sum()
-    amplitudes = np.sqrt(np.maximum(ratios - 1, ratios / 4) / mean_weight)
+    total = samples.counts * (samples.sizes > 0) @ weights or 1.0
+    signal = values / total - samples.counts @ (weights * noise) / (samples.counts @ weights)
+    amplitudes = np.sqrt(np.maximum(signal, values / total / 4))
     units = np.sqrt(np.where(samples.live, model.column_noise, 0) / seen)
     more = amplitudes[:, None] * axes * units
     return replace(fit, model=model._replace(factors=np.vstack([model.factors, more])))
