@@ -62,8 +62,8 @@ def detect(samples: Samples, posterior: Posterior, center: bool, is_held: bool) 
     passed = np.flatnonzero(ratios > inflation[:k] * (1 + _MARGIN * spread))
     rank = int(passed.max(initial=-1)) + 1
 
-    # The eigenvalue favours the clean samples, whose signal may be the weaker too. So it serves only
-    # to find the bias: the amplitude that it implies, over the one that would then be fitted.
+    # The eigenvalue favours the clean samples, whose signal may be the weaker too. So it only
+    # sizes the bias: the amplitude that it implies, over the one that would then be fitted.
     scale, (c, v, *rest) = inflation[rank], sources
     implied = debiased_amplitude(eigenvalues / scale, *sources)
     excess, pulls = scale * score_variances(c, implied, v, *rest) - v, shares * (1 - p) ** 2

@@ -103,14 +103,20 @@ def settle(
     Each unit stops by itself, so that its answer does not depend on the others.
     """
     levels = np.maximum(prior.levels(past), floor)
+    posterior = samples.infer(model, levels[units], threads)
     for step in range(_MOST_STEPS, 0, -1):
-        posterior = samples.infer(model, levels[units], threads)
         evidence = Evidence.of_rows(samples, posterior, units, levels.size)
         better = np.maximum(prior.levels(past.plus(evidence)), floor)
         moving = np.abs(better - levels) > 0.01 * levels
-        if step == 1 or not moving.any():
+        if step == 1 or not (rows := np.flatnonzero(moving[units])).size:
             break
         levels = np.where(moving, better, levels)
+        if 2 * rows.size > units.size:
+            posterior = samples.infer(model, levels[units], threads)
+            continue
+        again = samples.take(rows).infer(model, levels[units[rows]], threads)
+        for whole, part in zip(posterior, again, strict=True):
+            whole[rows] = part
     return levels[units], posterior, evidence
 
 
