@@ -123,13 +123,16 @@ def pca_real(track: Track, names: list[str]) -> None:
                 baseline = density
             errors = rmse(test.values, estimates), np.nanmean(np.abs(test.values - estimates))
             figures = [f"{error:.3f}" for error in errors] + [f"{density - baseline:.2f}"]
-            show(name, noise, model.rank_, *figures, _levels(model))
+            show(name, noise, model.rank_, *figures, _levels(model, kinds))
 
 
-def _levels(model: HeteroscedasticPCA) -> str:
+def _levels(model: HeteroscedasticPCA, kinds) -> str:
     spreads = np.sqrt(model.noise_variance_)
     if model.groups_ is not None:
         return ", ".join(f"{g} {s:.2f}" for g, s in zip(model.groups_, spreads, strict=True))
+    if np.ndim(spreads) and kinds is not None:
+        medians = pd.Series(spreads).groupby(kinds).median()
+        return "medians: " + ", ".join(f"{kind} {s:.2f}" for kind, s in medians.items())
     if np.ndim(spreads):
         return "{:.2f} to {:.2f}".format(*np.quantile(spreads, [0.05, 0.95]))
     return f"{spreads:.2f}"
