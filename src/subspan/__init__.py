@@ -7,10 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from subspan import datasets, io, metrics, model_selection
+    from subspan import datasets, io, metrics, model_selection, theory
     from subspan._base import CompletionEstimator, EmptyColumnWarning
     from subspan.calibration import BlindCalibration, CalibrationWarning
     from subspan.completion import ALS, LowRankImputer, complete, load
+    from subspan.decomposition import HeteroscedasticPCA, WeightedPCA
     from subspan.monotone import (
         MonotoneCompletion,
         SingleIndexRegressor,
@@ -40,6 +41,7 @@ __all__ = [
     "CalibrationWarning",
     "CompletionEstimator",
     "EmptyColumnWarning",
+    "HeteroscedasticPCA",
     "JamesStein",
     "Lasso",
     "LeastSquares",
@@ -52,6 +54,7 @@ __all__ = [
     "RobustPCA",
     "SingleIndexRegressor",
     "TraceRegression",
+    "WeightedPCA",
     "complete",
     "datasets",
     "effective_rank",
@@ -61,6 +64,7 @@ __all__ = [
     "load",
     "metrics",
     "model_selection",
+    "theory",
 ]
 __version__ = "0.1.0"
 
@@ -72,6 +76,7 @@ _HOMES = {
     "CompletionEstimator": "_base",
     "EmptyColumnWarning": "_base",
     "GROUSE": "streaming",
+    "HeteroscedasticPCA": "decomposition",
     "JamesStein": "regression",
     "Lasso": "regression",
     "LeastSquares": "regression",
@@ -85,6 +90,7 @@ _HOMES = {
     "RobustPCA": "robust",
     "SingleIndexRegressor": "monotone",
     "TraceRegression": "regression",
+    "WeightedPCA": "decomposition",
     "complete": "completion",
     "effective_rank": "monotone",
     "find_anomalies": "robust",

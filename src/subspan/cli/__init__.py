@@ -13,6 +13,7 @@ from subspan.cli.anomalies import anomalies
 from subspan.cli.calibrating import calibrate
 from subspan.cli.completing import complete
 from subspan.cli.models import fit, predict, recommend
+from subspan.cli.pca import pca
 from subspan.cli.regressing import regress
 from subspan.cli.running import command
 from subspan.cli.scoring import demo, evaluate
