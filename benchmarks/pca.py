@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.data import from_table, split
 from benchmarks.race import Track, show
 from subspan import EmptyColumnWarning, HeteroscedasticPCA, WeightedPCA
-from subspan.datasets.pca import make_sources
+from subspan.datasets import make_sources
 from subspan.metrics import rmse, subspace_error
 from subspan.theory import pca_recovery
 

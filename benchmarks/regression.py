@@ -18,9 +18,9 @@ from sklearn.model_selection import GridSearchCV, KFold
 
 import subspan
 from benchmarks.race import HERE, Track, show
-from subspan.datasets.regression import make_reduced_rank, make_trace_regression
+from subspan.datasets import make_reduced_rank, make_trace_regression
 from subspan.metrics import rmse
-from subspan.theory.bounds import simulated_penalty
+from subspan.theory import simulated_penalty
 
 RIDGES = np.logspace(-2, 5, 29)
 

@@ -12,11 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.contestants import MISSING
 from benchmarks.race import Track, show
-from subspan import RobustPCA
-from subspan.datasets import make_low_rank
-from subspan.datasets.faults import add_faults, add_outliers
+from subspan import RobustPCA, find_anomalies
+from subspan.datasets import add_faults, add_outliers, make_low_rank
 from subspan.metrics import rmse
-from subspan.robust import find_anomalies
 
 # It gets the table with its long side down, which is the quicker way for LAPACK.
 PYRPCA = f"""

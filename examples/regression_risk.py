@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from subspan import JamesStein, LeastSquares, TraceRegression
-from subspan.datasets.regression import make_trace_regression
-from subspan.theory.risk import james_stein_risk, least_squares_risk, low_rank_risk, subset_risk
+from subspan.datasets import make_trace_regression
+from subspan.theory import james_stein_risk, least_squares_risk, low_rank_risk, subset_risk
 
 N = 100
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from sklearn.base import clone
 
 from subspan import GROUSE, PETRELS
-from subspan.datasets.streams import make_stream
+from subspan.datasets import make_stream
 
 WINDOW = 25
 TRACKERS = {

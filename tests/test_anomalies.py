@@ -6,9 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from subspan.datasets import make_low_rank, make_sensor_table
-from subspan.datasets.faults import add_faults
-from subspan.robust import find_anomalies
+from subspan import find_anomalies
+from subspan.datasets import add_faults, make_low_rank, make_sensor_table
 from subspan.robust.anomalies.significance import discoveries, tail_chances
 
 

@@ -15,8 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 from subspan import EmptyColumnWarning, Observations, RobustPCA
-from subspan.datasets import make_low_rank
-from subspan.datasets.faults import add_outliers
+from subspan.datasets import add_outliers, make_low_rank
 from subspan.linalg.quantiles import group_quantiles
 from subspan.linalg.threads import Threads
 from subspan.metrics import rmse, subspace_error

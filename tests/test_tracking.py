@@ -17,8 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from examples import subspace_jump
 from subspan import ALS, GROUSE, PETRELS
 from subspan._kernels.grouse import sweep
-from subspan.datasets import make_low_rank
-from subspan.datasets.streams import make_stream
+from subspan.datasets import make_low_rank, make_stream
 from subspan.metrics import rmse, subspace_error
 from subspan.observations import Observations
 from subspan.streaming import SubspaceTracker

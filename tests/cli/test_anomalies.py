@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from subspan.robust import find_anomalies
+from subspan import find_anomalies
 
 
 @pytest.fixture

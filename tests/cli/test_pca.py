@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from subspan import HeteroscedasticPCA
-from subspan.datasets.pca import make_sources
+from subspan.datasets import make_sources
 
 
 @pytest.fixture

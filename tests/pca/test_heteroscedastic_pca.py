@@ -8,7 +8,7 @@ from scipy.stats import invgamma
 from sklearn.decomposition import PCA, FactorAnalysis
 
 from subspan import HeteroscedasticPCA
-from subspan.datasets.pca import make_sources
+from subspan.datasets import make_sources
 from subspan.metrics import subspace_error
 from subspan.theory import pca_recovery
 

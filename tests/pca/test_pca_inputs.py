@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from subspan import EmptyColumnWarning, HeteroscedasticPCA, Observations, WeightedPCA
-from subspan.datasets.pca import make_sources
+from subspan.datasets import make_sources
 
 EXPECTED_FAILURES = {"check_complex_data": "Complex data are supported."}
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import brentq
 
 from examples import heteroscedastic_pca
-from subspan.datasets.pca import make_sources
+from subspan.datasets import make_sources
 from subspan.theory import (
     advise_sources,
     debiased_amplitude,

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from subspan import WeightedPCA
-from subspan.datasets.pca import make_sources
+from subspan.datasets import make_sources
 from subspan.metrics import subspace_error
 from subspan.theory import pca_recovery
 

@@ -6,7 +6,7 @@ from scipy.linalg import sqrtm
 from sklearn.exceptions import ConvergenceWarning
 
 from subspan import ReducedRankRegression, Ridge
-from subspan.datasets.regression import make_reduced_rank
+from subspan.datasets import make_reduced_rank
 
 
 def fit(X, Y, *arguments, **settings):

@@ -7,7 +7,7 @@ from scipy.sparse.linalg import aslinearoperator
 from sklearn.exceptions import ConvergenceWarning
 
 from subspan import TraceRegression
-from subspan.datasets.regression import make_trace_regression
+from subspan.datasets import make_trace_regression
 from subspan.metrics import coverage
 
 METHODS = "nuclear", "schatten", "rank", "bayes"

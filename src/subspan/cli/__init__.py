@@ -28,18 +28,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _function in (
-    demo,
-    complete,
-    evaluate,
-    fit,
-    predict,
-    recommend,
-    anomalies,
-    track,
-    calibrate,
-    regress,
-):
+_COMMANDS = (
+    demo, complete, evaluate, fit, predict, recommend,
+    anomalies, track, calibrate, pca, regress,
+)  # fmt: skip
+for _function in _COMMANDS:
     app.command(short_help=str(_function.__doc__).splitlines()[0])(command(_function))
 
 

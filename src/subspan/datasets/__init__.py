@@ -1,6 +1,19 @@
 """Generators of planted problems, whose true answer is known."""
 
 from subspan.datasets.completion import make_low_rank, make_ratings, make_sensor_table
+from subspan.datasets.faults import add_faults, add_outliers
+from subspan.datasets.pca import make_sources
+from subspan.datasets.regression import make_reduced_rank, make_trace_regression
 from subspan.datasets.streams import make_stream
 
-__all__ = ["make_low_rank", "make_ratings", "make_sensor_table", "make_stream"]
+__all__ = [
+    "add_faults",
+    "add_outliers",
+    "make_low_rank",
+    "make_ratings",
+    "make_reduced_rank",
+    "make_sensor_table",
+    "make_sources",
+    "make_stream",
+    "make_trace_regression",
+]

@@ -85,7 +85,7 @@ class HeteroscedasticPCA(PCAEstimator):
 
     Examples
     --------
-    >>> from subspan.datasets.pca import make_sources
+    >>> from subspan.datasets import make_sources
     >>> X, source, truth = make_sources([200, 800], 30, [2, 1.4], [0.1, 3], random_state=0)
     >>> pca = HeteroscedasticPCA().fit(X, groups=source)
     >>> pca.rank_, pca.noise_variance_.round(1)

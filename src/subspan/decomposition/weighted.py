@@ -62,7 +62,7 @@ class WeightedPCA(PCAEstimator):
 
     Examples
     --------
-    >>> from subspan.datasets.pca import make_sources
+    >>> from subspan.datasets import make_sources
     >>> X, source, truth = make_sources([500, 500], 100, 1, [0.1, 3.25], random_state=0)
     >>> pca = WeightedPCA(1).fit(X, noise_variance=np.where(source, 3.25, 0.1))
     >>> print((pca.components_ @ truth.T) ** 2 > 0.97)

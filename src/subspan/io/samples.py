@@ -11,7 +11,7 @@ from subspan._typing import Array
 from subspan.io.formats import Source
 from subspan.io.ids import Ids
 from subspan.io.options import Options
-from subspan.io.reading import naming, Reader
+from subspan.io.reading import Reader, naming
 from subspan.io.roles import Role
 from subspan.io.table import Column, Table
 from subspan.solvers.regression.design import check_fits

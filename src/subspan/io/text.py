@@ -19,9 +19,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _SAMPLE_LINES = 100
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _UNSPLIT = re.compile(r"[\t;|,]|::")
-is_number = re.compile(
-    r"\s*[-+]?([\d.\xa0]*,\d+|[\d,]*\.\d+|\d+)([eE][-+]?\d+)?\s*"
-).fullmatch
+is_number = re.compile(r"\s*[-+]?([\d.\xa0]*,\d+|[\d,]*\.\d+|\d+)([eE][-+]?\d+)?\s*").fullmatch
 _STAND_IN = "\x1f"  # Parsers take one character, so this replaces a longer separator.
 
 
@@ -145,9 +143,7 @@ def _fit(dialect: Dialect, sample: list[str]) -> tuple[int, int]:
     regular = [fields for fields in records if len(fields) == width > 1]
     if dialect.separator == " ":
         # Dates and names hold spaces too. Splitting at those leaves the true separator in a field.
-        unsplit = sum(
-            any(map(_UNSPLIT.search, filterfalse(is_number, each))) for each in regular
-        )
+        unsplit = sum(any(map(_UNSPLIT.search, filterfalse(is_number, each))) for each in regular)
         if 2 * unsplit > len(regular):
             return 0, 0
     below_titles = records[len(records) // 2 :]
