@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from subspan import datasets, io, metrics, model_selection
     from subspan._base import CompletionEstimator, EmptyColumnWarning
+    from subspan.cluster import ActiveSubspaceClustering, SubspaceClustering
     from subspan.completion import ALS, LowRankImputer, complete, load
     from subspan.monotone import (
         MonotoneCompletion,
@@ -20,12 +21,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ALS",
+    "ActiveSubspaceClustering",
     "CompletionEstimator",
     "EmptyColumnWarning",
     "LowRankImputer",
     "MonotoneCompletion",
     "Observations",
     "SingleIndexRegressor",
+    "SubspaceClustering",
     "complete",
     "datasets",
     "effective_rank",
@@ -39,12 +42,14 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "ALS": "completion",
+    "ActiveSubspaceClustering": "cluster",
     "CompletionEstimator": "_base",
     "EmptyColumnWarning": "_base",
     "LowRankImputer": "completion",
     "MonotoneCompletion": "monotone",
     "Observations": "observations",
     "SingleIndexRegressor": "monotone",
+    "SubspaceClustering": "cluster",
     "complete": "completion",
     "effective_rank": "monotone",
     "lipschitz_isotonic": "monotone",

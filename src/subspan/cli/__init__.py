@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from subspan import __version__
+from subspan.cli.clustering import cluster
 from subspan.cli.completing import complete
 from subspan.cli.models import fit, predict, recommend
 from subspan.cli.running import command
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _function in demo, complete, evaluate, fit, predict, recommend:
+for _function in demo, complete, evaluate, fit, predict, recommend, cluster:
     app.command(short_help=str(_function.__doc__).splitlines()[0])(command(_function))
 
 
