@@ -1,4 +1,4 @@
-"""Errors of estimates and of intervals.
+"""Errors of estimates, intervals, subspaces and clusters.
 
 An estimate that is NaN, as in a column that had no values, leaves its cell out of the average.
 """
@@ -6,10 +6,11 @@ An estimate that is NaN, as in a column that had no values, leaves its cell out 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from subspan._typing import Array
 
-__all__ = ["coverage", "mae", "rank_correlation", "rmse", "subspace_error"]
+__all__ = ["coverage", "mae", "mislabelled", "rank_correlation", "rmse", "subspace_error"]
 
 
 def rmse(truth: Any, estimate: Any) -> float:
@@ -59,6 +60,27 @@ def subspace_error(truth: Any, estimate: Any) -> float:
     true, found = (np.linalg.qr(np.atleast_2d(basis).T)[0] for basis in (truth, estimate))
     missed = true - found @ (found.conj().T @ true)
     return float(np.linalg.norm(missed) / np.sqrt(true.shape[1]))
+
+
+def mislabelled(truth: Any, estimate: Any) -> float:
+    """The share of rows in the wrong cluster, under the best one-to-one matching of the names.
+
+    Labels may be of any type. If one side has more clusters, the rows of those left over are wrong.
+
+    >>> mislabelled(["a", "a", "b", "b"], [1, 1, 0, 2])
+    0.25
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    sides = [np.asarray(side) for side in (truth, estimate)]
+    if sides[0].ndim != 1 or sides[0].shape != sides[1].shape:
+        raise ValueError(f"Cannot compare labels of shapes {sides[0].shape} and {sides[1].shape}.")
+    if not sides[0].size:
+        return np.nan
+    a, b = (pd.factorize(side, use_na_sentinel=False)[0] for side in sides)
+    together = np.zeros((a.max() + 1, b.max() + 1), np.int64)
+    np.add.at(together, (a, b), 1)
+    return float((a.size - together[linear_sum_assignment(together, maximize=True)].sum()) / a.size)
 
 
 def _centred_ranks(values: Array) -> Array:

@@ -1,0 +1,5 @@
+"""Clustering of rows that lie near a union of subspaces."""
+
+from subspan.cluster.subspaces import SubspaceClustering
+
+__all__ = ["SubspaceClustering"]

@@ -1,0 +1,1 @@
+"""Unions of subspaces: graphs propose clusters, and a mixture of subspaces refines them."""

@@ -1,0 +1,84 @@
+"""Clusters to start from, proposed by many graphs.
+
+No one graph suits all data. Tracked points need a small ridge penalty and photographs a larger
+one, and a graph that cuts cleanly may still cut in the wrong place.
+"""
+
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from subspan.metrics import mislabelled
+from subspan.solvers.union.affinities import SelfExpression, ensemble
+from subspan.solvers.union.graphs import Partition, Spectrum
+from subspan.solvers.union.mixture import FEWEST_ROWS, Mixture, Settings, fitted
+from subspan.solvers.union.rows import Rows
+from subspan.solvers.union.subspace import Subspace
+
+MOST_CLUSTERS_FOUND = 50
+_PENALTIES_PURSUED = 3
+_FINALISTS = 8
+_COUNTS = 3
+_SAME = 0.01  # Proposals that differ in a smaller share of rows count as one.
+_MURKIEST = 0.03  # As a share of the best proposal's clarity.
+_LEAST_RISE = 0.5  # As a share of the rise after the likeliest number of clusters.
+
+
+def one_cluster(rows: Rows, settings: Settings, near: Subspace | None = None) -> Mixture:
+    """One subspace for all rows, of as many dimensions as that takes."""
+    settings = settings._replace(rules=settings.rules._replace(dimension=None))
+    return fitted(rows, np.zeros(rows.shape[0], np.intp), np.ones(rows.shape[0]), [near], settings)
+
+
+def by_self_expression(rows: Rows, whole: Subspace, settings: Settings) -> list[Spectrum]:
+    """One graph for each penalty, and a sparser and a denser one for the penalties that did best."""
+    expression = SelfExpression.of(rows, whole, settings.rng)
+    tasks = [partial(expression.neighbours, penalty) for penalty in expression.penalties()]
+    neighbours = settings.threads.run(tasks)
+    first = _spectra([each.graph(12, 4) for each in neighbours], settings)
+    if count := settings.n_clusters:
+        promise = [each.partition(count).clarity for each in first]
+    else:
+        promise, count = [each.rises().max() for each in first], _counts(first)[0]
+    half = max(rows.shape[0] // count // 2, 3)
+    pursued = [neighbours[k] for k in np.argsort(promise, kind="stable")[::-1][:_PENALTIES_PURSUED]]
+    graphs = [each.graph(*shape) for each in pursued for shape in ((5, 1), (half, 4))]
+    return first + _spectra(graphs, settings)
+
+
+def by_ensemble(rows: Rows, n_clusters: int, dimension: int, settings: Settings) -> list[Spectrum]:
+    """Each row keeps a third of a cluster as its neighbours, or a tenth."""
+    neighbours = ensemble(rows, n_clusters, dimension, settings)
+    sizes = (max(rows.shape[0] // n_clusters // parts, 3) for parts in (3, 10))
+    return _spectra([neighbours.graph(size, 1) for size in sizes], settings)
+
+
+def finalists(spectra: list[Spectrum], n_clusters: int | None) -> list[Partition]:
+    """The clearest partitions that differ, into the given or the likeliest numbers of clusters."""
+    counts = [n_clusters] if n_clusters else _counts(spectra)
+    return [each for k in counts for each in _clearest(spectra, k, -(-_FINALISTS // len(counts)))]
+
+
+def _clearest(spectra: list[Spectrum], n_clusters: int, how_many: int) -> list[Partition]:
+    partitions = [each.partition(n_clusters) for each in spectra]
+    partitions.sort(key=lambda each: -each.clarity)
+    chosen: list[Partition] = []
+    for each in partitions:
+        if len(chosen) == how_many or each.clarity < _MURKIEST * partitions[0].clarity:
+            break
+        if all(mislabelled(each.labels, other.labels) > _SAME for other in chosen):
+            chosen.append(each)
+    return chosen
+
+
+def _counts(spectra: list[Spectrum]) -> list[int]:
+    rises = np.mean([each.rises() for each in spectra], axis=0)
+    best = np.argsort(-rises, kind="stable")[:_COUNTS]
+    return [int(k) + 2 for k in best if rises[k] >= _LEAST_RISE * rises[best[0]]]
+
+
+def _spectra(graphs: list[csr_array], settings: Settings) -> list[Spectrum]:
+    most = settings.n_clusters or min(graphs[0].shape[0] // FEWEST_ROWS, MOST_CLUSTERS_FOUND)
+    tasks = zip(graphs, settings.rng.spawn(len(graphs)), strict=True)
+    return settings.threads.run([partial(Spectrum.of, graph, most, rng) for graph, rng in tasks])

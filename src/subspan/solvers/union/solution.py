@@ -1,0 +1,150 @@
+"""From cells to a union of subspaces, and from that to the clusters and values of any rows."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from subspan._typing import Array
+from subspan.linalg.cells import Cells
+from subspan.linalg.factors import Factors
+from subspan.linalg.fingerprints import fingerprints
+from subspan.linalg.threads import Threads
+from subspan.progress import report
+from subspan.solvers.union.graphs import expecting_separate_clusters
+from subspan.solvers.union.mixture import Mixture, Settings, assign, members, refine
+from subspan.solvers.union.repairs import with_strays_gathered
+from subspan.solvers.union.rows import Rows
+from subspan.solvers.union.search import Method, search
+from subspan.solvers.union.subspace import Subspace
+from subspan.solvers.union.units import Standardised, Units, least_noise
+
+SEARCHED_ROWS = 3000
+_SEARCHED_PER_CLUSTER = 60
+_SEARCH_TOL = 1e-3
+_SEARCH_ROUNDS = 30
+_MOST_NUMBERS = 250_000_000
+
+
+class Union(NamedTuple):
+    """Subspaces in standardised units, and the number of rows that each was fitted to."""
+
+    units: Units
+    subspaces: list[Subspace]
+    sizes: Array
+
+    def components(self) -> list[Array]:
+        """Orthonormal rows in the user's units, strongest first, with positive largest entries."""
+        found, used = [], self.units.used
+        for subspace in self.subspaces:
+            basis = np.zeros((subspace.dimension, self.units.scales.size))
+            basis[:, used] = subspace.scaled(self.units.scales[used] / self.units.scales.max()).basis.T
+            largest = np.take_along_axis(basis, np.abs(basis).argmax(axis=1)[:, None], axis=1)
+            found.append(basis * np.sign(largest))
+        return found
+
+    def labels(self, rows: Rows, threads: Threads) -> Array:
+        return assign(rows, self.subspaces, self.sizes, threads)
+
+
+class Placed(NamedTuple):
+    """Rows in their subspaces. A row with no direction has the label -1.
+
+    Such a row lies at the origin if it has cells, and else at the columns' means.
+    """
+
+    union: Union
+    labels: Array
+    coefficients: Array
+    is_empty: Array
+
+    @classmethod
+    def of(cls, union: Union, data: Standardised, labels: Array) -> Self:
+        """From the labels of the rows that have a direction."""
+        every = np.full(data.is_empty.size, -1)
+        every[data.positions] = labels
+        coefficients = np.zeros((every.size, max(each.dimension for each in union.subspaces)))
+        for group, subspace in zip(members(labels), union.subspaces, strict=False):
+            own = data.rows.take(group).coefficients(subspace) * data.sizes[group, None]
+            coefficients[data.positions[group], : subspace.dimension] = own
+        return cls(union, every, coefficients, data.is_empty)
+
+    def entries(self, rows: Array, columns: Array) -> Array:
+        """The estimates of cells at ``int32`` positions."""
+        units = self.union.units
+        values = np.where(self.is_empty[rows], units.means[columns], units.origins[columns])
+        left = np.pad(self.coefficients, ((0, 0), (0, 1)))
+        for group, subspace in zip(members(self.labels[rows] + 1)[1:], self.union.subspaces, strict=False):
+            right = np.zeros((units.scales.size, left.shape[1]))
+            right[units.used, : subspace.dimension] = subspace.loadings * units.scales[units.used, None]
+            values[group] += Factors(left, right).at(rows[group], columns[group])
+        return values
+
+
+class Clustering(NamedTuple):
+    """A fit: the rows, their mixture, and the graph of the ``searched`` ones, if one was used."""
+
+    units: Units
+    data: Standardised
+    mixture: Mixture
+    settings: Settings
+    searched: Array
+    graph: csr_array | None
+
+    def margins(self) -> Array:
+        """Of every row, and NaN for those with no direction."""
+        margins = np.full(self.data.is_empty.size, np.nan)
+        margins[self.data.positions] = self.mixture.margins(self.data.rows)
+        return margins
+
+    def placed(self) -> Placed:
+        union = Union(self.units, self.mixture.subspaces, self.mixture.sizes)
+        return Placed.of(union, self.data, self.mixture.labels)
+
+
+def cluster(cells: Cells, method: Method, settings: Settings) -> Clustering:
+    """Search among a sample of the distinct rows, and refine the result on all rows."""
+    units = Units.of(cells)
+    data = units.standardise(cells)
+    searched = _sample(cells, data, settings)
+    rows = data.rows.take(searched)
+    settings = settings._replace(rules=settings.rules._replace(least_noise=least_noise(rows)))
+    rough = settings._replace(tol=max(settings.tol, _SEARCH_TOL), max_iter=_SEARCH_ROUNDS)
+    with expecting_separate_clusters():
+        mixture, factors, graph = search(rows, method, rough)
+        rows = data.rows.scaled(np.ones(data.positions.size), factors)
+        if searched.size < rows.shape[0]:
+            report("assigning all rows", 0)
+            labels = assign(rows, mixture.subspaces, mixture.sizes, settings.threads)
+            labels[searched] = mixture.labels
+            mixture = refine(rows, labels, rough._replace(max_iter=1), mixture.subspaces)
+            mixture = with_strays_gathered(rows, mixture, rough)
+    mixture = refine(rows, mixture.labels, settings, mixture.subspaces).in_order_of_appearance()
+    return Clustering(units.rescaled(1 / factors), data._replace(rows=rows), mixture, settings, searched, graph)
+
+
+def _sample(cells: Cells, data: Standardised, settings: Settings) -> Array:
+    """The rows to search among. Copies of a row would be each other's only neighbours."""
+    distinct = np.unique(fingerprints(cells)[data.positions], return_index=True)[1]
+    count, dimension = settings.n_clusters or 1, settings.rules.dimension or 0
+    if not distinct.size:
+        raise ValueError(
+            f"There is nothing to cluster: no column varies among the n_samples={cells.shape[0]} rows."
+        )
+    if count > distinct.size:
+        raise ValueError(
+            f"n_clusters={count} is above the {distinct.size} distinct rows with values, of "
+            f"n_samples={cells.shape[0]}."
+        )
+    if dimension >= (m := data.rows.shape[1]):
+        raise ValueError(
+            f"n_components={dimension} must be below the {m} columns that vary, of "
+            f"n_features={cells.shape[1]}, or each subspace would hold every row."
+        )
+    if (numbers := count * max(data.positions.size, m * (dimension or 1))) > _MOST_NUMBERS / 5:
+        raise ValueError(
+            f"{count:,} clusters of {cells.shape[0]:,} x {cells.shape[1]:,} data would take "
+            f"{40 * numbers / 1e9:,.1f} GB. Fit some of the rows, and predict the rest in batches."
+        )
+    size = min(max(SEARCHED_ROWS, _SEARCHED_PER_CLUSTER * count), distinct.size)
+    return np.sort(settings.rng.choice(np.sort(distinct), size, replace=False))
