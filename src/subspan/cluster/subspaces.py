@@ -70,6 +70,8 @@ class SubspaceClustering(
     labels_ : (n_rows,) array
         Clusters are numbered from 0 as they first appear. A row with no direction, because it is
         empty or all zeros, has -1.
+    row_labels_ : (n_rows,) array
+        The ids of those rows, or their positions.
     n_clusters_ : int
     dimensions_ : (n_clusters_,) array
     components_ : list of (dimension, n_columns) arrays
@@ -130,7 +132,10 @@ class SubspaceClustering(
     def _cluster(self, X: Any) -> Clustering:
         count, dimension = (
             None if value is None else check_count(name, value, 1)
-            for name, value in (("n_clusters", self.n_clusters), ("n_components", self.n_components))
+            for name, value in (
+                ("n_clusters", self.n_clusters),
+                ("n_components", self.n_components),
+            )
         )
         check_choice("method", self.method, get_args(Method))
         if self.method == "k-subspaces" and not (count and dimension):
@@ -138,7 +143,9 @@ class SubspaceClustering(
         limits = check_positive("tol", self.tol), check_count("max_iter", self.max_iter, 1)
         data = _unweighted(X)
         with threads(self.n_jobs) as pool:
-            settings = Settings(count, Rules(dimension, 0), *limits, make_rng(self.random_state), pool)
+            settings = Settings(
+                count, Rules(dimension, 0), *limits, make_rng(self.random_state), pool
+            )
             found = cluster(data.cells, self.method, settings)
         self._rows, self._columns, self._is_table = data.row_axis, data.column_axis, data.is_table
         self._hashes = fingerprints(data.cells)
@@ -175,7 +182,9 @@ class SubspaceClustering(
         table = np.full(cells.shape, np.nan)
         cells.write_into(table)
         if (gaps := np.isnan(table)).any():
-            table[gaps] = self._place(cells).entries(*(at.astype(np.int32) for at in gaps.nonzero()))
+            table[gaps] = self._place(cells).entries(
+                *(at.astype(np.int32) for at in gaps.nonzero())
+            )
         return table
 
     def predict_entries(self, rows: Any, cols: Any) -> Array:
@@ -211,6 +220,11 @@ class SubspaceClustering(
     @property
     def labels_(self) -> Array:
         return self._fitted().labels
+
+    @property
+    def row_labels_(self) -> Array:
+        self._fitted()
+        return self._rows.ids()
 
     @property
     def n_clusters_(self) -> int:

@@ -19,7 +19,7 @@ from subspan.solvers.union.rows import blocks
 
 _FACTORED_ROWS = 600  # ARPACK factors the Laplacian, which fills in: 3 s at 3,000 rows.
 _RESOLUTION = 1e-5  # Cuts below this are all as good as none.
-_WEAK_LINK = 0.005  # Eigenvalues below this all mark a cluster.
+WEAK_LINK = 0.005  # Eigenvalues below this all mark a cluster.
 
 
 class Neighbours(NamedTuple):
@@ -86,7 +86,7 @@ class Spectrum(NamedTuple):
 
     def rises(self) -> Array:
         """For 2 clusters, 3 and so on, the log of the next eigenvalue over the last of theirs."""
-        return np.diff(np.log(self.values + _WEAK_LINK))[1:]
+        return np.diff(np.log(self.values + WEAK_LINK))[1:]
 
     def partition(self, n_clusters: int) -> Partition:
         """k-means on the directions of the rows, from the most nearly orthogonal ones."""
@@ -95,12 +95,15 @@ class Spectrum(NamedTuple):
         with config_context(assume_finite=True, skip_parameter_validation=True):
             labels = k_means(points, n_clusters, init=seeds, n_init=1)[1]
         labels = with_every_label(labels, n_clusters)
-        edges = self.graph.tocoo()
-        sources = labels[edges.row]
-        crossing = np.bincount(sources, edges.data * (sources != labels[edges.col]))
-        cut = np.mean(crossing / np.bincount(sources, edges.data))
         gap = np.ptp(self.values[n_clusters - 1 : n_clusters + 1])
-        return Partition(labels, float(gap / (cut + _RESOLUTION)), self.graph)
+        return Partition(labels, float(gap / (cut(self.graph, labels) + _RESOLUTION)), self.graph)
+
+
+def cut(graph: csr_array, labels: Array) -> float:
+    """The share of a cluster's edge weight that leaves it, averaged over the clusters."""
+    sources = labels.repeat(np.diff(graph.indptr))
+    crossing = np.bincount(sources, graph.data * (sources != labels[graph.indices]))
+    return float(np.mean(crossing / np.bincount(sources, graph.data)))
 
 
 def unit_rows(points: Array) -> Array:

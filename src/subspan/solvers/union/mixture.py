@@ -91,12 +91,16 @@ class Mixture(NamedTuple):
 def log_likelihoods(rows: Rows, distances: Distances, sizes: Array) -> Array:
     """``log share - volume / 2 - |o| / 2 log(inside + outside)``, up to a constant for each row."""
     energies = np.log(distances.inside + distances.outside + np.finfo(float).tiny)
-    return np.asarray(np.log(sizes / sizes.sum()) - (distances.volume + rows.counts[:, None] * energies) / 2)
+    return np.asarray(
+        np.log(sizes / sizes.sum()) - (distances.volume + rows.counts[:, None] * energies) / 2
+    )
 
 
 def assign(rows: Rows, subspaces: list[Subspace], sizes: Array, threads: Threads) -> Array:
     """The likeliest subspace of each row."""
-    return np.asarray(log_likelihoods(rows, rows.distances(subspaces, threads), sizes).argmax(axis=1))
+    return np.asarray(
+        log_likelihoods(rows, rows.distances(subspaces, threads), sizes).argmax(axis=1)
+    )
 
 
 def column_noise(rows: Rows, mixture: Mixture, least_noise: float) -> Array:
@@ -175,7 +179,9 @@ def fitted(
     fits = settings.threads.run([partial(fit, *task) for task in tasks])
     subspaces, sizes = [each.subspace for each in fits], np.bincount(labels)
     distances, own = rows.distances(subspaces, settings.threads), (np.arange(labels.size), labels)
-    prices = sum(price(s.dimension, n, rows.shape[1]) for s, n in zip(subspaces, sizes, strict=True))
+    prices = sum(
+        price(s.dimension, n, rows.shape[1]) for s, n in zip(subspaces, sizes, strict=True)
+    )
     unexplained = np.log(1 / labels.size) - rows.counts / 2 * np.log(rows.squares)
     is_proven = sizes[labels] >= FEWEST_ROWS
     merit = np.where(is_proven, log_likelihoods(rows, distances, sizes)[own], unexplained).sum()

@@ -6,32 +6,39 @@ Moving single rows cannot mend two subspaces in one cluster, or one subspace in 
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from subspan._typing import Array
 from subspan.metrics import mislabelled
 from subspan.solvers.union.affinities import SelfExpression
-from subspan.solvers.union.graphs import Spectrum
+from subspan.solvers.union.graphs import WEAK_LINK, Spectrum, cut
 from subspan.solvers.union.mixture import FEWEST_ROWS, Mixture, Settings, members, refine
 from subspan.solvers.union.proposals import MOST_CLUSTERS_FOUND, one_cluster
 from subspan.solvers.union.rows import Rows
 
 _ROUNDS = 3
 _CLEAR_RISE = 1.0
+_DECISIVE = 0.1  # In log-likelihood, for each cell of the rows that a repair moves.
+_FURTHER_CUTS = 4.0  # How much worse the graph may cut into more clusters. Into as many, no worse.
 _MOST_PARTS = 6
 _MOST_STRAYS = 1000
 _FAINTEST = 0.1  # The signal of a cluster of strays, as a share of the median cluster's.
 
 
-def repaired(rows: Rows, mixture: Mixture, settings: Settings) -> Mixture:
+def repaired(rows: Rows, mixture: Mixture, graph: csr_array, settings: Settings) -> Mixture:
     """Split clusters and gather stray rows, remove the clusters that are missed least, and repeat."""
     mixture = _pruned(rows, mixture, settings)
     for _ in range(_ROUNDS):
         groups = [group[~mixture.strays[group]] for group in members(mixture.labels)]
         found = settings.threads.run([partial(_parts, rows, g, settings.forked()) for g in groups])
         new = [part for parts in found for part in parts[1:]] + _strays(rows, mixture, settings)
-        mixture, before = _with_clusters(rows, mixture, new, settings), mixture
-        if not mislabelled(before.labels, mixture.labels):
+        rival = _with_clusters(rows, mixture, new, settings)
+        allowed = cut(graph, mixture.labels)
+        if len(rival.subspaces) > len(mixture.subspaces):
+            allowed = _FURTHER_CUTS * (allowed + WEAK_LINK)
+        if rival is mixture or cut(graph, rival.labels) > allowed:
             break
+        mixture = rival
     return mixture
 
 
@@ -47,8 +54,16 @@ def _with_clusters(rows: Rows, mixture: Mixture, new: list[Array], settings: Set
         return mixture
     for label, part in enumerate(new, count):
         labels[part] = label
-    rival = _pruned(rows, refine(rows, labels, settings._replace(max_iter=3)), settings)
-    return rival if rival.beats(mixture) else mixture
+    rival = refine(rows, labels, settings._replace(max_iter=3))
+    if _is_decisive(rows, rival, mixture):
+        rival = _pruned(rows, rival, settings)
+    return rival if _is_decisive(rows, rival, mixture) else mixture
+
+
+def _is_decisive(rows: Rows, rival: Mixture, mixture: Mixture) -> bool:
+    """Real clusters are not exact subspaces, so nearly any split gains a little."""
+    moved = mislabelled(rival.labels, mixture.labels) * rows.counts.sum()
+    return rival.beats(mixture) and rival.held_out - mixture.held_out > _DECISIVE * moved > 0
 
 
 def _strays(rows: Rows, mixture: Mixture, settings: Settings) -> list[Array]:

@@ -147,7 +147,9 @@ class GappyRows:
         def measure(k: int) -> None:
             design, d = subspaces[k].loadings, subspaces[k].dimension
             for block in blocks(self.shape[0], d * d):
-                z, _, misfits, roots = solve_rows(self._block(block), design, np.eye(d), covariance=True)
+                z, _, misfits, roots = solve_rows(
+                    self._block(block), design, np.eye(d), covariance=True
+                )
                 found.inside[block, k], found.outside[block, k] = np.vecdot(z, z), misfits
                 found.volume[block, k] = -2 * np.log(roots.diagonal(0, 1, 2)).sum(axis=1)
 
@@ -202,7 +204,9 @@ class GappyRows:
         n, d, size = self.shape[0], subspace.dimension, self.cells.values.size
         z = self.coefficients(subspace)
         seen = subspace.strengths * size / (n * m)
-        resolved = seen / (1 + seen)  # The share of a coefficient's variance that its cells explain.
+        resolved = seen / (
+            1 + seen
+        )  # The share of a coefficient's variance that its cells explain.
         spread = np.square(z).mean(axis=0) / resolved + 1e-100
         loadings, _, misfits, _ = solve_rows(by_column, z, np.diag(m * spread / subspace.strengths))
         left, triangle = np.linalg.qr(z)
@@ -213,11 +217,15 @@ class GappyRows:
     def _block(self, rows: slice) -> CompressedRows:
         cells, bounds = self.cells, self.cells.indptr[rows.start : rows.stop + 1]
         span = slice(bounds[0], bounds[-1])
-        return CompressedRows(bounds - bounds[0], cells.indices[span], cells.values[span], cells.n_columns)
+        return CompressedRows(
+            bounds - bounds[0], cells.indices[span], cells.values[span], cells.n_columns
+        )
 
     def _residuals(self, left: Array, right: Array) -> Array:
         fitted = Factors(*(np.pad(side, ((0, 0), (0, 1))) for side in (left, right)))
-        return np.asarray(self.cells.values - fitted.at(self.cells.row_of_cells(), self.cells.indices))
+        return np.asarray(
+            self.cells.values - fitted.at(self.cells.row_of_cells(), self.cells.indices)
+        )
 
     def _matrix(self, values: Array) -> Any:
         matrix = self.cells.matrix(values)

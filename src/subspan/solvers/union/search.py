@@ -11,7 +11,14 @@ from subspan.progress import report
 from subspan.solvers.union import proposals
 from subspan.solvers.union.affinities import k_subspaces
 from subspan.solvers.union.graphs import Spectrum
-from subspan.solvers.union.mixture import FEWEST_ROWS, Mixture, Settings, column_noise, refine, with_every_label
+from subspan.solvers.union.mixture import (
+    FEWEST_ROWS,
+    Mixture,
+    Settings,
+    column_noise,
+    refine,
+    with_every_label,
+)
 from subspan.solvers.union.repairs import repaired
 from subspan.solvers.union.rows import Rows
 
@@ -46,8 +53,8 @@ def search(rows: Rows, method: Method, settings: Settings) -> Found:
     report("refining clusters", 0)
     rows, mixture, second = _balanced(rows, mixture, settings)
     mixture = refine(rows, mixture.labels, settings, mixture.subspaces)
-    if method != "k-subspaces" and count != 1:
-        mixture = repaired(rows, mixture, settings)
+    if graph is not None:
+        mixture = repaired(rows, mixture, graph, settings)
     return Found(mixture, first * second, graph)
 
 

@@ -38,7 +38,9 @@ class Union(NamedTuple):
         found, used = [], self.units.used
         for subspace in self.subspaces:
             basis = np.zeros((subspace.dimension, self.units.scales.size))
-            basis[:, used] = subspace.scaled(self.units.scales[used] / self.units.scales.max()).basis.T
+            basis[:, used] = subspace.scaled(
+                self.units.scales[used] / self.units.scales.max()
+            ).basis.T
             largest = np.take_along_axis(basis, np.abs(basis).argmax(axis=1)[:, None], axis=1)
             found.append(basis * np.sign(largest))
         return found
@@ -74,9 +76,13 @@ class Placed(NamedTuple):
         units = self.union.units
         values = np.where(self.is_empty[rows], units.means[columns], units.origins[columns])
         left = np.pad(self.coefficients, ((0, 0), (0, 1)))
-        for group, subspace in zip(members(self.labels[rows] + 1)[1:], self.union.subspaces, strict=False):
+        for group, subspace in zip(
+            members(self.labels[rows] + 1)[1:], self.union.subspaces, strict=False
+        ):
             right = np.zeros((units.scales.size, left.shape[1]))
-            right[units.used, : subspace.dimension] = subspace.loadings * units.scales[units.used, None]
+            right[units.used, : subspace.dimension] = (
+                subspace.loadings * units.scales[units.used, None]
+            )
             values[group] += Factors(left, right).at(rows[group], columns[group])
         return values
 
@@ -120,7 +126,10 @@ def cluster(cells: Cells, method: Method, settings: Settings) -> Clustering:
             mixture = refine(rows, labels, rough._replace(max_iter=1), mixture.subspaces)
             mixture = with_strays_gathered(rows, mixture, rough)
     mixture = refine(rows, mixture.labels, settings, mixture.subspaces).in_order_of_appearance()
-    return Clustering(units.rescaled(1 / factors), data._replace(rows=rows), mixture, settings, searched, graph)
+    settings = settings._replace(threads=Threads())  # The caller's threads end with its call.
+    return Clustering(
+        units.rescaled(1 / factors), data._replace(rows=rows), mixture, settings, searched, graph
+    )
 
 
 def _sample(cells: Cells, data: Standardised, settings: Settings) -> Array:

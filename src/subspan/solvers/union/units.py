@@ -42,11 +42,15 @@ class Units(NamedTuple):
         is_near = np.abs(summary.means) < _FAR * np.sqrt(summary.variances)
         origins = np.where(is_near, 0, summary.means)
         sizes = np.abs(cells.values - origins[cells.columns])
-        logs = np.bincount(cells.columns, np.log(sizes, out=np.zeros(sizes.size), where=sizes > 0), m)
+        logs = np.bincount(
+            cells.columns, np.log(sizes, out=np.zeros(sizes.size), where=sizes > 0), m
+        )
         counts = np.maximum(np.bincount(cells.columns[sizes > 0], minlength=m), 1)
         typical = np.exp(logs / counts)
         sizes /= typical[cells.columns]
-        squares = np.bincount(cells.columns, np.square(np.minimum(sizes, _GROSS, out=sizes), out=sizes), m)
+        squares = np.bincount(
+            cells.columns, np.square(np.minimum(sizes, _GROSS, out=sizes), out=sizes), m
+        )
         return cls(origins, typical * np.sqrt(squares / counts), summary.means)
 
     @property
