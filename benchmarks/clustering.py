@@ -104,7 +104,7 @@ def cluster_peer(track: Track, names: list[str]) -> None:
 
 
 def union_completion(track: Track, names: list[str]) -> None:
-    """Ten subspaces of dimension 5 in 50 columns, 300 rows each: relative error in the hidden half."""
+    """Ten subspaces of dimension 5 in 50 columns, 300 rows each, with half of the cells hidden."""
     sizes, columns, dimension = ([300] * 10, 50, 5) if track.data else ([40] * 2, 20, 2)
     X, truth, _ = make_union(sizes, columns, dimension=dimension, observed=0.5, random_state=0)
     show("Method", "Relative error", "Seconds", header=True)

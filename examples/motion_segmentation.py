@@ -52,8 +52,8 @@ def main(arguments=None):
         "Subspace clustering": model.labels_,
     }
 
-    active = ActiveSubspaceClustering(N_BODIES, random_state=0).fit(observe(tracks, 0.06, rng))
-    found["30 times the noise"] = active.labels_
+    active = ActiveSubspaceClustering(N_BODIES, random_state=0).fit(observe(tracks, 0.02, rng))
+    found["10 times the noise"] = active.labels_
     found["And 60 questions"] = active.query(lambda i, j: bodies[i] == bodies[j], 60).labels_
 
     figure = Figure(figsize=(10, 2.9), layout="constrained")

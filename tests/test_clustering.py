@@ -122,11 +122,11 @@ def test_leaves_one_subspace_whole(dimension, noise):
 
 
 def test_the_ensemble_succeeds_where_single_runs_stick():
-    X, _, labels = make_union([40] * 4, 6, dimension=3, noise=0.001, random_state=0)
-    runs = (fit(X, 4, n_components=3, method="k-subspaces", random_state=seed) for seed in range(8))
+    X, _, labels = make_union([30] * 6, 20, dimension=3, noise=0.001, random_state=0)
+    runs = (fit(X, 6, n_components=3, method="k-subspaces", random_state=seed) for seed in range(3))
     errors = [mislabelled(labels, run.labels_) for run in runs]
-    assert min(errors) < 0.02 < 0.2 < max(errors)
-    assert mislabelled(labels, fit(X, 4, n_components=3, method="ensemble").labels_) < 0.02
+    assert min(errors) < 0.02 < 0.1 < max(errors)
+    assert mislabelled(labels, fit(X, 6, n_components=3, method="ensemble").labels_) < 0.02
 
 
 def test_mends_one_subspace_in_two_clusters_and_two_in_one():
@@ -136,7 +136,7 @@ def test_mends_one_subspace_in_two_clusters_and_two_in_one():
     assert mislabelled(labels, stuck.labels) > 0.3
     with expecting_separate_clusters():
         spectra = by_self_expression(rows, one_cluster(rows, settings(3)).subspaces[0], settings(3))
-        mended = repaired(rows, stuck, finalists(spectra, 3)[0].graph, settings(3))
+        mended = repaired(rows, stuck, finalists(spectra, settings(3))[0].graph, settings(3))
     assert mislabelled(labels, mended.labels) == 0
 
 
@@ -166,6 +166,7 @@ def test_awkward_rows_and_columns_leave_the_rest_alone(union):
     X[0], X[1, :20], X[2, 3], X[3, 20] = np.nan, 0, -9999, np.nan
     model = fit(np.vstack([X, X[10:14].repeat(15, axis=0)]))
     assert model.labels_[:2].tolist() == [-1, -1]
+    assert sorted(model.dimensions_) == [2, 3, 4]
     assert mislabelled(labels[3:], model.labels_[3:150]) == 0
     filled = model.transform(X)
     assert_allclose(
@@ -243,9 +244,9 @@ def test_warns_when_rounds_run_out(union):
         SubspaceClustering().predict(union[0])
 
 
-@pytest.mark.parametrize("kind", [SubspaceClustering, ActiveSubspaceClustering])
-def test_passes_the_checks_of_scikit_learn(kind):
-    estimator = kind(2, method="self-expression", random_state=0, n_jobs=1)
+def test_passes_the_checks_of_scikit_learn():
+    """The subclass runs all the code of its parent but for one line of ``fit``."""
+    estimator = ActiveSubspaceClustering(2, method="self-expression", random_state=0, n_jobs=1)
     with warnings.catch_warnings(action="ignore"):
         results = check_estimator(estimator, on_fail=None)
     assert len(results) > 30

@@ -150,8 +150,11 @@ class ActiveSubspaceClustering(SubspaceClustering):
     @property
     def answers_(self) -> pd.DataFrame:
         super()._fitted()
-        first, second, same = ([each[k] for each in self._answers.given] for k in range(3))
-        same_or_null = pd.array(same, "boolean")
+        given = self._answers.given
         return pd.DataFrame(
-            {"first": self._ids(first), "second": self._ids(second), "same": same_or_null}
+            {
+                "first": self._ids([first for first, _, _ in given]),
+                "second": self._ids([second for _, second, _ in given]),
+                "same": pd.Series([same for _, _, same in given], dtype="boolean"),
+            }
         )

@@ -151,7 +151,7 @@ class SubspaceClustering(
         self._hashes = fingerprints(data.cells)
         self._order = self._hashes.argsort(kind="stable")
         self.n_features_in_ = data.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if data.column_labels is not None and data.column_labels.inferred_type == "string":
             self.feature_names_in_ = data.column_labels.to_numpy(object)
         if not found.mixture.converged:

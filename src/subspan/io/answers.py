@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-
 from subspan.io.formats import read_grid
 from subspan.io.options import Options
 from subspan.io.text import TextGrid

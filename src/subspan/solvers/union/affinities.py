@@ -48,7 +48,7 @@ class SelfExpression(NamedTuple):
 
 def k_subspaces(rows: Rows, n_clusters: int, dimension: int, settings: Settings) -> Array:
     """Labels after a few rounds of plain K-subspaces from random bases."""
-    (n, m), rng, even = rows.shape, settings.rng, np.ones(n_clusters)
+    m, rng, even = rows.shape[1], settings.rng, np.ones(n_clusters)
 
     rules = settings.rules._replace(dimension=dimension)
 

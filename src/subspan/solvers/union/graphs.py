@@ -18,7 +18,7 @@ from subspan.solvers.union.mixture import with_every_label
 from subspan.solvers.union.rows import blocks
 
 _FACTORED_ROWS = 600  # ARPACK factors the Laplacian, which fills in: 3 s at 3,000 rows.
-_RESOLUTION = 1e-5  # Cuts below this are all as good as none.
+_RESOLUTION = 1e-3  # Cuts below this are all as good as none.
 WEAK_LINK = 0.005  # Eigenvalues below this all mark a cluster.
 
 
@@ -43,10 +43,10 @@ class Neighbours(NamedTuple):
         return cls(positions, similarities)
 
     def graph(self, count: int, power: float) -> csr_array:
-        """Each row shares one unit of weight among ``count`` neighbours, by a power of the cosine."""
+        """Each row shares one unit of weight among its neighbours, by a power of the cosine."""
         weights = (self.similarities[:, :count] + 1e-6) ** power
         weights /= weights.sum(axis=1, keepdims=True)
-        starts = np.arange(0, weights.size + 1, weights.shape[1], np.int32)
+        starts = np.arange(0, weights.size + 1, weights.shape[1], dtype=np.int32)
         shape = len(weights), len(weights)
         graph = csr_array((weights.ravel(), self.positions[:, :count].flatten(), starts), shape)
         return graph + graph.T

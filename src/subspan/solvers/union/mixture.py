@@ -44,8 +44,8 @@ class Mixture(NamedTuple):
     """Subspaces, the rows that belong to them, and how well they fit.
 
     ``scores`` holds the log-likelihood of each row under each subspace, leaving the row out of its
-    own, and ``held_out`` is their sum over the rows' own subspaces. ``merit`` is that sum with no row
-    left out, less the price of the parameters.
+    own, and ``held_out`` is their sum over the rows' own subspaces. ``merit`` is that sum with no
+    row left out, less the price of the parameters.
     """
 
     subspaces: list[Subspace]
@@ -76,13 +76,17 @@ class Mixture(NamedTuple):
         """One less the ratio of the two distances that the lead stands for, or 0 if it trails."""
         return np.asarray(-np.expm1(-np.maximum(self.leads, 0) / rows.counts))
 
+    def for_rows(self, rows: Array) -> Self:
+        labels, weights, scores = self.labels[rows], self.weights[rows], self.scores[rows]
+        return self._replace(labels=labels, weights=weights, scores=scores)
+
     def in_order_of_appearance(self) -> Self:
         order = np.unique(self.labels, return_index=True)[1].argsort()
         subspaces, labels = [self.subspaces[k] for k in order], order.argsort()[self.labels]
         return self._replace(subspaces=subspaces, labels=labels, scores=self.scores[:, order])
 
     def beats(self, other: Self) -> bool:
-        """On both counts, for on real data each can be fooled. A near tie goes to fewer clusters."""
+        """On both counts, for real data can fool either. A near tie goes to fewer clusters."""
         spared = max(len(other.subspaces) - len(self.subspaces), 0)
         slack = spared * self.labels.size / len(other.subspaces)
         return self.merit > other.merit and self.held_out + slack > other.held_out

@@ -17,11 +17,11 @@ from subspan.solvers.union.rows import Rows
 from subspan.solvers.union.subspace import Subspace
 
 MOST_CLUSTERS_FOUND = 50
-_PENALTIES_PURSUED = 3
-_FINALISTS = 8
+NEAREST, POWER = 12, 4
+_FINALISTS = 6
 _COUNTS = 3
 _SAME = 0.01  # Proposals that differ in a smaller share of rows count as one.
-_MURKIEST = 0.03  # As a share of the best proposal's clarity.
+_FEWEST_VOTES = 0.1  # As a share of the best supported proposal's.
 _LEAST_RISE = 0.5  # As a share of the rise after the likeliest number of clusters.
 
 
@@ -32,19 +32,13 @@ def one_cluster(rows: Rows, settings: Settings, near: Subspace | None = None) ->
 
 
 def by_self_expression(rows: Rows, whole: Subspace, settings: Settings) -> list[Spectrum]:
-    """One graph for each penalty, and a sparser and a denser one for the penalties that did best."""
+    """Two graphs for each penalty: of a dozen neighbours, and of about half a cluster."""
     expression = SelfExpression.of(rows, whole, settings.rng)
     tasks = [partial(expression.neighbours, penalty) for penalty in expression.penalties()]
     neighbours = settings.threads.run(tasks)
-    first = _spectra([each.graph(12, 4) for each in neighbours], settings)
-    if count := settings.n_clusters:
-        promise = [each.partition(count).clarity for each in first]
-    else:
-        promise, count = [each.rises().max() for each in first], _counts(first)[0]
-    half = max(rows.shape[0] // count // 2, 3)
-    pursued = [neighbours[k] for k in np.argsort(promise, kind="stable")[::-1][:_PENALTIES_PURSUED]]
-    graphs = [each.graph(*shape) for each in pursued for shape in ((5, 1), (half, 4))]
-    return first + _spectra(graphs, settings)
+    first = _spectra([each.graph(NEAREST, POWER) for each in neighbours], settings)
+    half = max(rows.shape[0] // (settings.n_clusters or _counts(first)[0]) // 2, 3)
+    return first + _spectra([each.graph(half, POWER) for each in neighbours], settings)
 
 
 def by_ensemble(rows: Rows, n_clusters: int, dimension: int, settings: Settings) -> list[Spectrum]:
@@ -54,22 +48,29 @@ def by_ensemble(rows: Rows, n_clusters: int, dimension: int, settings: Settings)
     return _spectra([neighbours.graph(size, 1) for size in sizes], settings)
 
 
-def finalists(spectra: list[Spectrum], n_clusters: int | None) -> list[Partition]:
-    """The clearest partitions that differ, into the given or the likeliest numbers of clusters."""
-    counts = [n_clusters] if n_clusters else _counts(spectra)
-    return [each for k in counts for each in _clearest(spectra, k, -(-_FINALISTS // len(counts)))]
+def finalists(spectra: list[Spectrum], settings: Settings) -> list[Partition]:
+    """The best supported partitions, into the given or the likeliest numbers of clusters."""
+    counts = [settings.n_clusters] if settings.n_clusters else _counts(spectra)
+    found: list[Partition] = []
+    for count in counts:
+        partitions = settings.threads.run([partial(each.partition, count) for each in spectra])
+        found += _by_support(partitions)[: _FINALISTS // len(counts)]
+    return found
 
 
-def _clearest(spectra: list[Spectrum], n_clusters: int, how_many: int) -> list[Partition]:
-    partitions = [each.partition(n_clusters) for each in spectra]
-    partitions.sort(key=lambda each: -each.clarity)
-    chosen: list[Partition] = []
-    for each in partitions:
-        if len(chosen) == how_many or each.clarity < _MURKIEST * partitions[0].clarity:
-            break
-        if all(mislabelled(each.labels, other.labels) > _SAME for other in chosen):
-            chosen.append(each)
-    return chosen
+def _by_support(partitions: list[Partition]) -> list[Partition]:
+    """Each graph votes for its partition, and a clear one counts for a little more."""
+    distinct: list[Partition] = []
+    votes = np.zeros(len(partitions))
+    for each in sorted(partitions, key=lambda each: -each.clarity):
+        alike = (
+            k for k, old in enumerate(distinct) if mislabelled(each.labels, old.labels) < _SAME
+        )
+        if (k := next(alike, len(distinct))) == len(distinct):
+            distinct.append(each)
+        votes[k] += each.clarity**0.25
+    order = np.argsort(-votes[: len(distinct)], kind="stable")
+    return [distinct[k] for k in order if votes[k] >= _FEWEST_VOTES * votes.max()]
 
 
 def _counts(spectra: list[Spectrum]) -> list[int]:

@@ -64,7 +64,7 @@ def _exemplars(mixture: Mixture) -> list[int]:
 
 
 def next_question(start: Clustering, guide: Mixture, answers: Answers) -> tuple[int, int] | None:
-    """A row, and the clearest member of the nearest certain set that it is not known to be out of."""
+    """A row, and the clearest member of the nearest certain set that it may belong to."""
     sets, leads = answers.certain_sets(), guide.leads / start.data.rows.counts
     if not sets:  # A first row needs no answer to be a set of its own.
         order = [*_exemplars(start.mixture), *np.argsort(-leads, kind="stable").tolist()]

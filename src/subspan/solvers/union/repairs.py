@@ -13,7 +13,7 @@ from subspan.metrics import mislabelled
 from subspan.solvers.union.affinities import SelfExpression
 from subspan.solvers.union.graphs import WEAK_LINK, Spectrum, cut
 from subspan.solvers.union.mixture import FEWEST_ROWS, Mixture, Settings, members, refine
-from subspan.solvers.union.proposals import MOST_CLUSTERS_FOUND, one_cluster
+from subspan.solvers.union.proposals import MOST_CLUSTERS_FOUND, NEAREST, POWER, one_cluster
 from subspan.solvers.union.rows import Rows
 
 _ROUNDS = 3
@@ -26,7 +26,7 @@ _FAINTEST = 0.1  # The signal of a cluster of strays, as a share of the median c
 
 
 def repaired(rows: Rows, mixture: Mixture, graph: csr_array, settings: Settings) -> Mixture:
-    """Split clusters and gather stray rows, remove the clusters that are missed least, and repeat."""
+    """Split clusters and gather strays, remove those missed least, and check against the graph."""
     mixture = _pruned(rows, mixture, settings)
     for _ in range(_ROUNDS):
         groups = [group[~mixture.strays[group]] for group in members(mixture.labels)]
@@ -84,7 +84,7 @@ def _parts(rows: Rows, group: Array, settings: Settings) -> list[Array]:
         return [group]
     rows = rows.take(group)
     expression = SelfExpression.of(rows, one_cluster(rows, settings).subspaces[0], settings.rng)
-    graphs = (expression.neighbours(each).graph(12, 4) for each in expression.penalties(3))
+    graphs = (expression.neighbours(each).graph(NEAREST, POWER) for each in expression.penalties(3))
     spectra = [Spectrum.of(graph, most, settings.rng) for graph in graphs]
     best = max(spectra, key=lambda each: each.rises().max())
     if best.rises().max() < _CLEAR_RISE:

@@ -91,7 +91,7 @@ class CompleteRows:
         tried = rules.dimension or min(_most_dimensions(n, m, n * m), _reach(near))
         left, values, right = _svd(table, tried, rng)
         squares = values**2
-        noises = noise_variances(squares, weights @ self.squares, (n, m), rules.least_noise)
+        noises = noise_variances(squares, float(weights @ self.squares), (n, m), rules.least_noise)
         d = squares.size if rules.dimension else best_dimension(squares, noises, (n, m), 1)
         variances = np.maximum(squares[:d] / n - noises[d], squares[:d] / n / 2)
         subspace = Subspace.of(right[:, :d], variances, noises[d])
@@ -165,7 +165,7 @@ class GappyRows:
         """
         rows = self.scaled(np.sqrt(weights), np.ones(self.shape[1]))
         by_column = Cells.from_rows(rows.cells).transposed().by_row()
-        n, m, size = self.shape[0], np.count_nonzero(by_column.counts), self.cells.values.size
+        n, m, size = self.shape[0], int((by_column.counts > 0).sum()), self.cells.values.size
         share, most = min(size / (n * m), 1), _most_dimensions(n, m, size)
         most = min(rules.dimension, n, m) if rules.dimension else most
         subspace = (near or Subspace(np.empty((self.shape[1], 0)), np.empty(0))).leading(most)
@@ -191,7 +191,7 @@ class GappyRows:
             residuals = self._residuals(self.coefficients(old), old.loadings)
         tried = most if rules.dimension else min(most, _reach(old if old.dimension else None))
         _, values, right = _svd(self._matrix(residuals), tried - old.dimension, rng)
-        squares, total = values**2, residuals @ residuals
+        squares, total = values**2, float(residuals @ residuals)
         noises = noise_variances(squares, total, self.shape, share * rules.least_noise)
         d = squares.size if rules.dimension else best_dimension(squares, noises, self.shape, least)
         new = Subspace.of(right[:, :d], squares[:d] / self.shape[0] / share, noises[d])

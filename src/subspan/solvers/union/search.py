@@ -83,8 +83,8 @@ def _from_graphs(
 
 
 def _best_of(rows: Rows, spectra: list[Spectrum], settings: Settings) -> tuple[Mixture, csr_array]:
-    """The clearest proposal once refined, unless another beats it."""
-    finalists = proposals.finalists(spectra, settings.n_clusters)
+    """The best supported proposal once refined, unless another beats it."""
+    finalists = proposals.finalists(spectra, settings)
     report("comparing proposals", 0)
     tasks = [partial(refine, rows, each.labels, settings.forked()) for each in finalists]
     mixtures = settings.threads.run(tasks)

@@ -109,40 +109,46 @@ class Clustering(NamedTuple):
 
 
 def cluster(cells: Cells, method: Method, settings: Settings) -> Clustering:
-    """Search among a sample of the distinct rows, and refine the result on all rows."""
+    """Search among a sample of the rows, and refine the result on all.
+
+    Copies of a row would be each other's neighbours and vouch for each other, so they count once.
+    """
     units = Units.of(cells)
     data = units.standardise(cells)
-    searched = _sample(cells, data, settings)
-    rows = data.rows.take(searched)
-    settings = settings._replace(rules=settings.rules._replace(least_noise=least_noise(rows)))
+    hashes = fingerprints(cells)[data.positions]
+    _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
+    distinct, copies = np.sort(firsts), firsts.argsort().argsort()[which]
+    _check(cells, data, distinct.size, settings)
+    size = max(SEARCHED_ROWS, _SEARCHED_PER_CLUSTER * (settings.n_clusters or 1))
+    searched = np.sort(settings.rng.permutation(distinct)[:size])
+    sample = data.rows.take(searched)
+    settings = settings._replace(rules=settings.rules._replace(least_noise=least_noise(sample)))
     rough = settings._replace(tol=max(settings.tol, _SEARCH_TOL), max_iter=_SEARCH_ROUNDS)
     with expecting_separate_clusters():
-        mixture, factors, graph = search(rows, method, rough)
-        rows = data.rows.scaled(np.ones(data.positions.size), factors)
-        if searched.size < rows.shape[0]:
+        mixture, factors, graph = search(sample, method, rough)
+        data = data._replace(rows=data.rows.scaled(np.ones(copies.size), factors))
+        rows = data.rows if distinct.size == copies.size else data.rows.take(distinct)
+        if searched.size < distinct.size:
             report("assigning all rows", 0)
             labels = assign(rows, mixture.subspaces, mixture.sizes, settings.threads)
-            labels[searched] = mixture.labels
+            labels[copies[searched]] = mixture.labels
             mixture = refine(rows, labels, rough._replace(max_iter=1), mixture.subspaces)
             mixture = with_strays_gathered(rows, mixture, rough)
-    mixture = refine(rows, mixture.labels, settings, mixture.subspaces).in_order_of_appearance()
+    mixture = refine(rows, mixture.labels, settings, mixture.subspaces)
+    mixture = mixture.for_rows(copies).in_order_of_appearance()
     settings = settings._replace(threads=Threads())  # The caller's threads end with its call.
-    return Clustering(
-        units.rescaled(1 / factors), data._replace(rows=rows), mixture, settings, searched, graph
-    )
+    return Clustering(units.rescaled(1 / factors), data, mixture, settings, searched, graph)
 
 
-def _sample(cells: Cells, data: Standardised, settings: Settings) -> Array:
-    """The rows to search among. Copies of a row would be each other's only neighbours."""
-    distinct = np.unique(fingerprints(cells)[data.positions], return_index=True)[1]
+def _check(cells: Cells, data: Standardised, n_distinct: int, settings: Settings) -> None:
     count, dimension = settings.n_clusters or 1, settings.rules.dimension or 0
-    if not distinct.size:
+    if not n_distinct:
         raise ValueError(
-            f"There is nothing to cluster: no column varies among the n_samples={cells.shape[0]} rows."
+            f"There is nothing to cluster: no column varies, with n_samples={cells.shape[0]}."
         )
-    if count > distinct.size:
+    if count > n_distinct:
         raise ValueError(
-            f"n_clusters={count} is above the {distinct.size} distinct rows with values, of "
+            f"n_clusters={count} is above the {n_distinct} distinct rows with values, of "
             f"n_samples={cells.shape[0]}."
         )
     if dimension >= (m := data.rows.shape[1]):
@@ -155,5 +161,3 @@ def _sample(cells: Cells, data: Standardised, settings: Settings) -> Array:
             f"{count:,} clusters of {cells.shape[0]:,} x {cells.shape[1]:,} data would take "
             f"{40 * numbers / 1e9:,.1f} GB. Fit some of the rows, and predict the rest in batches."
         )
-    size = min(max(SEARCHED_ROWS, _SEARCHED_PER_CLUSTER * count), distinct.size)
-    return np.sort(settings.rng.choice(np.sort(distinct), size, replace=False))

@@ -79,7 +79,7 @@ def noise_variances(squares: Array, total: float, shape: tuple[int, int], least:
     """
     d = np.arange(squares.size + 1)
     freedom = np.maximum((shape[0] - d) * (shape[1] - d), 1)
-    return np.maximum((total - np.append(0, squares.cumsum())) / freedom, least)
+    return np.asarray(np.maximum((total - np.append(0, squares.cumsum())) / freedom, least))
 
 
 def best_dimension(squares: Array, noises: Array, shape: tuple[int, int], least: int) -> int:
