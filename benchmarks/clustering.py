@@ -117,9 +117,9 @@ def union_completion(track: Track, names: list[str]) -> None:
 
 def cluster_questions(track: Track, names: list[str]) -> None:
     """The share mislabelled after so many answers, to the model's questions and to random pairs."""
-    budgets = (0, 200, 400, 800, 1600, 3200, 6400, 12800) if track.data else (0, 5)
+    budgets = (0, 200, 400, 800, 1600, 3200, 6400) if track.data else (0, 5)
     show("Data", "Pairs", *(f"{budget:,}" for budget in budgets), header=True)
-    for name in names or ("coil", "yale", "digits"):
+    for name in names or ("coil", "digits"):
         [(X, truth)], rng = problems(track.data, name), np.random.default_rng(0)
         for is_active in True, False:
             model = subspan.ActiveSubspaceClustering(

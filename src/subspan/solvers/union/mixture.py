@@ -54,6 +54,7 @@ class Mixture(NamedTuple):
     scores: Array
     merit: float
     held_out: float
+    mean_margin: float = 0.0
     n_iter: int = 0
     converged: bool = False
 
@@ -86,7 +87,13 @@ class Mixture(NamedTuple):
         return self._replace(subspaces=subspaces, labels=labels, scores=self.scores[:, order])
 
     def beats(self, other: Self) -> bool:
-        """On both counts, for real data can fool either. A near tie goes to fewer clusters."""
+        """On every count, for real data can fool each. A near tie goes to fewer clusters.
+
+        Likelihood alone would halve a large cluster at the price of merging a small one, so among
+        as many clusters the margins must not fall.
+        """
+        if len(self.subspaces) == len(other.subspaces) and self.mean_margin < other.mean_margin:
+            return False
         spared = max(len(other.subspaces) - len(self.subspaces), 0)
         slack = spared * self.labels.size / len(other.subspaces)
         return self.merit > other.merit and self.held_out + slack > other.held_out
@@ -198,7 +205,8 @@ def fitted(
     scores = log_likelihoods(rows, distances, sizes)
     held_out = np.where(is_proven, scores[own], unexplained).sum()
     weights = _weights(rows, labels, distances)
-    return Mixture(subspaces, labels, weights, scores, float(merit - prices), float(held_out))
+    mixture = Mixture(subspaces, labels, weights, scores, float(merit - prices), float(held_out))
+    return mixture._replace(mean_margin=float(mixture.margins(rows).mean()))
 
 
 def _weights(rows: Rows, labels: Array, distances: Distances) -> Array:
