@@ -19,7 +19,7 @@ from subspan.datasets.unions import make_union
 from subspan.metrics import mislabelled
 
 PENALTIES, NEIGHBOURS = (1e-5, 1e-3, 0.1, 1), (5, 10, 20)
-SIZES = (100_000, 100, 1), (100_000, 100, 0.5), (1_000_000, 100, 0.5)
+SIZES = (100_000, 100, 1), (100_000, 100, 0.5)
 
 
 def problems(folder: Path | None, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -70,7 +70,7 @@ def _scored(method, sets: list) -> tuple[float, float]:
 
 
 def cluster_accuracy(track: Track, names: list[str]) -> None:
-    """The mean share of rows mislabelled, given the number of clusters and not."""
+    """The mean share of rows mislabelled, given the number of clusters and, with no gaps, not."""
     show("Data", "Number given", "Seconds", "Number estimated", "Seconds", "Clusters", header=True)
     for name in names or ("hopkins", "hopkins-30", "yale", "coil", "orl", "digits"):
         sets, found = list(problems(track.data, name)), []
@@ -80,6 +80,10 @@ def cluster_accuracy(track: Track, names: list[str]) -> None:
             found.append(model.n_clusters_)
             return model.labels_
 
+        if "-" in name:
+            error, seconds = _scored(fit, sets)
+            show(name, f"{error:.2%}", f"{seconds:.1f}", "-", "-", "-")
+            continue
         results = _scored(fit, sets), _scored(lambda X, _: fit(X, None), sets)
         true, estimated = np.reshape(found, (2, -1))
         right = f"right in {(true == estimated).sum()} of {len(sets)}"
@@ -117,9 +121,9 @@ def union_completion(track: Track, names: list[str]) -> None:
 
 def cluster_questions(track: Track, names: list[str]) -> None:
     """The share mislabelled after so many answers, to the model's questions and to random pairs."""
-    budgets = (0, 200, 400, 800, 1600, 3200, 6400) if track.data else (0, 5)
+    budgets = (0, 200, 400, 800, 1600, 3200) if track.data else (0, 5)
     show("Data", "Pairs", *(f"{budget:,}" for budget in budgets), header=True)
-    for name in names or ("coil", "digits"):
+    for name in names or ("coil",):
         [(X, truth)], rng = problems(track.data, name), np.random.default_rng(0)
         for is_active in True, False:
             model = subspan.ActiveSubspaceClustering(

@@ -88,7 +88,13 @@ def _best_of(rows: Rows, spectra: list[Spectrum], settings: Settings) -> tuple[M
     report("comparing proposals", 0)
     tasks = [partial(refine, rows, each.labels, settings.forked()) for each in finalists]
     mixtures = settings.threads.run(tasks)
-    rivals = [k for k, each in enumerate(mixtures) if each.beats(mixtures[0])]
+    first = mixtures[0]
+    rivals = [
+        k
+        for k, each in enumerate(mixtures)
+        if each.beats(first)
+        and (each.mean_margin >= first.mean_margin or len(each.subspaces) < len(first.subspaces))
+    ]
     best = max(rivals, key=lambda k: mixtures[k].merit + mixtures[k].held_out, default=0)
     return mixtures[best], finalists[best].graph
 
