@@ -3,14 +3,11 @@
 import json
 import sys
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from scipy.io import loadmat
-from sklearn.cluster import SpectralClustering
-from threadpoolctl import threadpool_limits
 
 import subspan
 from benchmarks.contestants import _peak_bytes
@@ -18,7 +15,6 @@ from benchmarks.race import Track, show
 from subspan.datasets.unions import make_union
 from subspan.metrics import mislabelled
 
-PENALTIES, NEIGHBOURS = (1e-5, 1e-3, 0.1, 1), (5, 10, 20)
 SIZES = (100_000, 100, 1), (100_000, 100, 0.5)
 
 
@@ -50,19 +46,6 @@ def _complete_problems(folder: Path | None, name: str) -> Iterator[tuple[np.ndar
         yield file["fea"], file["gnd"]
 
 
-def thresholded_ridge(X: np.ndarray, n_clusters: int, penalty: float, kept: int) -> np.ndarray:
-    """Peng, Yi and Tang (2015), on scikit-learn's spectral clustering. Gaps get column means."""
-    X = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
-    X /= np.linalg.norm(X, axis=1, keepdims=True) + 1e-300
-    inverse = np.linalg.inv(X @ X.T + penalty * np.eye(len(X)))
-    weights = np.abs(inverse / inverse.diagonal()[:, None])
-    np.fill_diagonal(weights, 0)
-    weights[weights < np.partition(weights, -kept)[:, -kept, None]] = 0
-    with warnings.catch_warnings(action="ignore"):
-        spectral = SpectralClustering(n_clusters, affinity="precomputed", random_state=0)
-        return spectral.fit_predict(weights + weights.T)
-
-
 def _scored(method, sets: list) -> tuple[float, float]:
     start = time.perf_counter()
     errors = [mislabelled(labels, method(X, np.unique(labels).size)) for X, labels in sets]
@@ -89,22 +72,6 @@ def cluster_accuracy(track: Track, names: list[str]) -> None:
         right = f"right in {(true == estimated).sum()} of {len(sets)}"
         cells = [cell for error, seconds in results for cell in (f"{error:.2%}", f"{seconds:.1f}")]
         show(name, *cells, right if len(sets) > 1 else f"{estimated[0]} for {true[0]}")
-
-
-def cluster_peer(track: Track, names: list[str]) -> None:
-    """Thresholded ridge regression, at the best of twelve settings as judged by the true labels."""
-    show("Data", "Mislabelled", "Penalty, neighbours", "Seconds", "Seconds for all", header=True)
-    for name in names or ("hopkins", "hopkins-30", "yale", "coil", "orl", "digits"):
-        sets = list(problems(track.data, name))
-        with threadpool_limits(track.threads if track.data else 1):
-            results = {
-                (p, q): _scored(lambda X, k, p=p, q=q: thresholded_ridge(X, k, p, q), sets)
-                for p in PENALTIES
-                for q in NEIGHBOURS
-            }
-        setting = min(results, key=results.get)
-        (error, seconds), total = results[setting], sum(each[1] for each in results.values())
-        show(name, f"{error:.2%}", "{:g}, {}".format(*setting), f"{seconds:.1f}", f"{total:.1f}")
 
 
 def union_completion(track: Track, names: list[str]) -> None:
@@ -168,4 +135,4 @@ def at_size(rows: int, columns: int, observed: float, threads: int) -> str:
     return json.dumps([seconds, _peak_bytes(), model.n_clusters_, error])
 
 
-SUITES = cluster_accuracy, cluster_peer, union_completion, cluster_questions, cluster_size
+SUITES = cluster_accuracy, union_completion, cluster_questions, cluster_size

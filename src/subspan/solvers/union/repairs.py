@@ -18,7 +18,7 @@ from subspan.solvers.union.rows import Rows
 
 _ROUNDS = 3
 _CLEAR_RISE = 1.0
-_DECISIVE = 0.1  # In log-likelihood, for each cell of the rows that a repair moves.
+_DECISIVE = 0.1  # In log-likelihood, for each cell of the rows that change cluster.
 _FURTHER_CUTS = 4.0  # How much worse the graph may cut into more clusters. Into as many, no worse.
 _MOST_PARTS = 6
 _MOST_STRAYS = 1000
@@ -55,12 +55,12 @@ def _with_clusters(rows: Rows, mixture: Mixture, new: list[Array], settings: Set
     for label, part in enumerate(new, count):
         labels[part] = label
     rival = refine(rows, labels, settings._replace(max_iter=3))
-    if _is_decisive(rows, rival, mixture):
+    if is_decisive(rows, rival, mixture):
         rival = _pruned(rows, rival, settings)
-    return rival if _is_decisive(rows, rival, mixture) else mixture
+    return rival if is_decisive(rows, rival, mixture) else mixture
 
 
-def _is_decisive(rows: Rows, rival: Mixture, mixture: Mixture) -> bool:
+def is_decisive(rows: Rows, rival: Mixture, mixture: Mixture) -> bool:
     """Real clusters are not exact subspaces, so nearly any split gains a little."""
     moved = mislabelled(rival.labels, mixture.labels) * rows.counts.sum()
     return rival.beats(mixture) and rival.held_out - mixture.held_out > _DECISIVE * moved > 0

@@ -19,7 +19,7 @@ from subspan.solvers.union.mixture import (
     refine,
     with_every_label,
 )
-from subspan.solvers.union.repairs import repaired
+from subspan.solvers.union.repairs import is_decisive, repaired
 from subspan.solvers.union.rows import Rows
 
 Method = Literal["auto", "self-expression", "ensemble", "k-subspaces"]
@@ -88,15 +88,16 @@ def _best_of(rows: Rows, spectra: list[Spectrum], settings: Settings) -> tuple[M
     report("comparing proposals", 0)
     tasks = [partial(refine, rows, each.labels, settings.forked()) for each in finalists]
     mixtures = settings.threads.run(tasks)
-    first = mixtures[0]
-    rivals = [
-        k
-        for k, each in enumerate(mixtures)
-        if each.beats(first)
-        and (each.mean_margin >= first.mean_margin or len(each.subspaces) < len(first.subspaces))
-    ]
+    rivals = [k for k, each in enumerate(mixtures) if _overturns(rows, each, mixtures[0])]
     best = max(rivals, key=lambda k: mixtures[k].merit + mixtures[k].held_out, default=0)
     return mixtures[best], finalists[best].graph
+
+
+def _overturns(rows: Rows, rival: Mixture, first: Mixture) -> bool:
+    """Whether to go against the graphs' vote."""
+    if len(rival.subspaces) < len(first.subspaces):
+        return rival.beats(first)
+    return rival.mean_margin >= first.mean_margin and is_decisive(rows, rival, first)
 
 
 def _needs_ensemble(rows: Rows, mixture: Mixture) -> bool:
