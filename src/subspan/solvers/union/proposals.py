@@ -21,7 +21,7 @@ NEAREST, POWER = 12, 4
 _FINALISTS = 6
 _COUNTS = 3
 _SAME = 0.01  # Proposals that differ in a smaller share of rows count as one.
-_FEWEST_VOTES = 0.1  # As a share of the best supported proposal's.
+_MURKIEST = 0.01  # As a share of the best proposal's clarity.
 _LEAST_RISE = 0.5  # As a share of the rise after the likeliest number of clusters.
 
 
@@ -49,28 +49,23 @@ def by_ensemble(rows: Rows, n_clusters: int, dimension: int, settings: Settings)
 
 
 def finalists(spectra: list[Spectrum], settings: Settings) -> list[Partition]:
-    """The best supported partitions, into the given or the likeliest numbers of clusters."""
+    """The clearest partitions that differ, into the given or the likeliest numbers of clusters."""
     counts = [settings.n_clusters] if settings.n_clusters else _counts(spectra)
     found: list[Partition] = []
     for count in counts:
         partitions = settings.threads.run([partial(each.partition, count) for each in spectra])
-        found += _by_support(partitions)[: _FINALISTS // len(counts)]
+        found += _clearest(partitions, _FINALISTS // len(counts))
     return found
 
 
-def _by_support(partitions: list[Partition]) -> list[Partition]:
-    """Each graph votes for its partition, and a clear one counts for a little more."""
-    distinct: list[Partition] = []
-    votes = np.zeros(len(partitions))
+def _clearest(partitions: list[Partition], how_many: int) -> list[Partition]:
+    chosen: list[Partition] = []
     for each in sorted(partitions, key=lambda each: -each.clarity):
-        alike = (
-            k for k, old in enumerate(distinct) if mislabelled(each.labels, old.labels) < _SAME
-        )
-        if (k := next(alike, len(distinct))) == len(distinct):
-            distinct.append(each)
-        votes[k] += each.clarity**0.25
-    order = np.argsort(-votes[: len(distinct)], kind="stable")
-    return [distinct[k] for k in order if votes[k] >= _FEWEST_VOTES * votes.max()]
+        if len(chosen) == how_many or (chosen and each.clarity < _MURKIEST * chosen[0].clarity):
+            break
+        if all(mislabelled(each.labels, other.labels) > _SAME for other in chosen):
+            chosen.append(each)
+    return chosen
 
 
 def _counts(spectra: list[Spectrum]) -> list[int]:

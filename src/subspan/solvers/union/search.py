@@ -83,7 +83,7 @@ def _from_graphs(
 
 
 def _best_of(rows: Rows, spectra: list[Spectrum], settings: Settings) -> tuple[Mixture, csr_array]:
-    """The best supported proposal once refined, unless another beats it."""
+    """The clearest proposal once refined, unless another beats it."""
     finalists = proposals.finalists(spectra, settings)
     report("comparing proposals", 0)
     tasks = [partial(refine, rows, each.labels, settings.forked()) for each in finalists]
@@ -94,7 +94,7 @@ def _best_of(rows: Rows, spectra: list[Spectrum], settings: Settings) -> tuple[M
 
 
 def _overturns(rows: Rows, rival: Mixture, first: Mixture) -> bool:
-    """Whether to go against the graphs' vote."""
+    """Whether to go against the clearest graph."""
     if len(rival.subspaces) < len(first.subspaces):
         return rival.beats(first)
     return rival.mean_margin >= first.mean_margin and is_decisive(rows, rival, first)
