@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from subspan._typing import Array
+from subspan.metrics import mislabelled
 from subspan.progress import report
 from subspan.solvers.union import proposals
 from subspan.solvers.union.affinities import k_subspaces
@@ -26,6 +27,7 @@ Method = Literal["auto", "self-expression", "ensemble", "k-subspaces"]
 
 _CHEAP_ENSEMBLE = 500_000  # Cells times clusters.
 _MANY_DOUBTFUL = 0.02
+_WIDER_MARGIN = 0.05  # For each row that changes cluster.
 
 
 class Found(NamedTuple):
@@ -97,7 +99,8 @@ def _overturns(rows: Rows, rival: Mixture, first: Mixture) -> bool:
     """Whether to go against the clearest graph."""
     if len(rival.subspaces) < len(first.subspaces):
         return rival.beats(first)
-    return rival.mean_margin >= first.mean_margin and is_decisive(rows, rival, first)
+    needed = first.mean_margin + _WIDER_MARGIN * mislabelled(rival.labels, first.labels)
+    return rival.mean_margin >= needed and is_decisive(rows, rival, first)
 
 
 def _needs_ensemble(rows: Rows, mixture: Mixture) -> bool:
