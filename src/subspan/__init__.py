@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from subspan import datasets, io, metrics, model_selection, theory
     from subspan._base import CompletionEstimator, EmptyColumnWarning
     from subspan.calibration import BlindCalibration, CalibrationWarning
+    from subspan.cluster import ActiveSubspaceClustering, SubspaceClustering
     from subspan.completion import ALS, LowRankImputer, complete, load
     from subspan.decomposition import HeteroscedasticPCA, WeightedPCA
     from subspan.monotone import (
@@ -36,6 +37,7 @@ __all__ = [
     "ALS",
     "GROUSE",
     "PETRELS",
+    "ActiveSubspaceClustering",
     "BestSubset",
     "BlindCalibration",
     "CalibrationWarning",
@@ -53,6 +55,7 @@ __all__ = [
     "Ridge",
     "RobustPCA",
     "SingleIndexRegressor",
+    "SubspaceClustering",
     "TraceRegression",
     "WeightedPCA",
     "complete",
@@ -70,6 +73,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "ALS": "completion",
+    "ActiveSubspaceClustering": "cluster",
     "BestSubset": "regression",
     "BlindCalibration": "calibration",
     "CalibrationWarning": "calibration",
@@ -89,6 +93,7 @@ _HOMES = {
     "Ridge": "regression",
     "RobustPCA": "robust",
     "SingleIndexRegressor": "monotone",
+    "SubspaceClustering": "cluster",
     "TraceRegression": "regression",
     "WeightedPCA": "decomposition",
     "complete": "completion",

@@ -11,6 +11,7 @@ import typer
 from subspan import __version__
 from subspan.cli.anomalies import anomalies
 from subspan.cli.calibrating import calibrate
+from subspan.cli.clustering import cluster
 from subspan.cli.completing import complete
 from subspan.cli.models import fit, predict, recommend
 from subspan.cli.pca import pca
@@ -30,7 +31,7 @@ app = typer.Typer(
 )
 _COMMANDS = (
     demo, complete, evaluate, fit, predict, recommend,
-    anomalies, track, calibrate, pca, regress,
+    anomalies, track, calibrate, pca, regress, cluster,
 )  # fmt: skip
 for _function in _COMMANDS:
     app.command(short_help=str(_function.__doc__).splitlines()[0])(command(_function))

@@ -5,6 +5,7 @@ from subspan.datasets.faults import add_faults, add_outliers
 from subspan.datasets.pca import make_sources
 from subspan.datasets.regression import make_reduced_rank, make_trace_regression
 from subspan.datasets.streams import make_stream
+from subspan.datasets.unions import make_union
 
 __all__ = [
     "add_faults",
@@ -16,4 +17,5 @@ __all__ = [
     "make_sources",
     "make_stream",
     "make_trace_regression",
+    "make_union",
 ]
