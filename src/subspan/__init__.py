@@ -9,7 +9,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from subspan import datasets, io, metrics, model_selection
     from subspan._base import CompletionEstimator, EmptyColumnWarning
-    from subspan.completion import ALS, LowRankImputer, complete, load
+    from subspan.completion import (
+        ALS,
+        APGL,
+        FPCA,
+        SVT,
+        GaussNewtonCompletion,
+        IteratedSVD,
+        LMaFit,
+        LowRankImputer,
+        NuclearNormCompletion,
+        OptSpace,
+        SoftImpute,
+        VariationalCompletion,
+        complete,
+        load,
+    )
     from subspan.monotone import (
         MonotoneCompletion,
         SingleIndexRegressor,
@@ -20,12 +35,22 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ALS",
+    "APGL",
+    "FPCA",
+    "SVT",
     "CompletionEstimator",
     "EmptyColumnWarning",
+    "GaussNewtonCompletion",
+    "IteratedSVD",
+    "LMaFit",
     "LowRankImputer",
     "MonotoneCompletion",
+    "NuclearNormCompletion",
     "Observations",
+    "OptSpace",
     "SingleIndexRegressor",
+    "SoftImpute",
+    "VariationalCompletion",
     "complete",
     "datasets",
     "effective_rank",
@@ -39,12 +64,22 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "ALS": "completion",
+    "APGL": "completion",
     "CompletionEstimator": "_base",
     "EmptyColumnWarning": "_base",
+    "FPCA": "completion",
+    "GaussNewtonCompletion": "completion",
+    "IteratedSVD": "completion",
+    "LMaFit": "completion",
     "LowRankImputer": "completion",
     "MonotoneCompletion": "monotone",
+    "NuclearNormCompletion": "completion",
     "Observations": "observations",
+    "OptSpace": "completion",
+    "SVT": "completion",
     "SingleIndexRegressor": "monotone",
+    "SoftImpute": "completion",
+    "VariationalCompletion": "completion",
     "complete": "completion",
     "effective_rank": "monotone",
     "lipschitz_isotonic": "monotone",
