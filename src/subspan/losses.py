@@ -12,7 +12,6 @@ from scipy.sparse.linalg import LinearOperator, svds
 from subspan._typing import Array
 from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.factored import Factored, Point, dense
-from subspan.linalg.factors import Factors
 from subspan.linalg.thresholding import spectral_norm
 
 _FILLED = 0.2  # From this share of cells on, an array takes little more room and is much quicker.
@@ -84,17 +83,13 @@ class EntrySampling:
         return self.shape[0] * self.shape[1] <= max(self.cells.indices.size / _FILLED, _SMALL)
 
     @cached_property
-    def rows(self) -> Array:
-        return self.cells.row_of_cells()
-
-    @cached_property
     def _flat(self) -> Array:
-        return np.asarray(self.rows.astype(np.intp) * self.shape[1] + self.cells.indices)
+        rows = self.cells.row_of_cells().astype(np.intp)
+        return np.asarray(rows * self.shape[1] + self.cells.indices)
 
     def __call__(self, point: Point) -> Array:
         if isinstance(point, Factored) and not self.is_dense:
-            sides = (np.pad(side, ((0, 0), (0, 1))) for side in (point.left, point.right))
-            entries = Factors(*sides).at(self.rows, self.cells.indices)
+            entries = point.at(self.cells)
         else:
             entries = dense(point).take(self._flat)
         return entries if self.scales is None else entries * self.scales

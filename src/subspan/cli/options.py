@@ -30,7 +30,11 @@ Output = Annotated[
     Path | None,
     _option("--output -o", "FILE", "Text, .xlsx, .parquet or .npy. By default, standard output."),
 ]
-Method = Annotated[str | None, _option("--method", "NAME", "default, als for speed, or monotone.")]
+METHOD_HELP = (
+    "default, als for speed, or a published method: monotone, nuclear-norm, soft-impute, apgl, "
+    "fpca, svt, iterated-svd, lmafit, optspace, gauss-newton or variational."
+)
+Method = Annotated[str | None, _option("--method", "NAME", METHOD_HELP)]
 Rank = Annotated[
     int | None, _option("--n-components", "N", "The rank. By default it is found.", min=0)
 ]

@@ -4,7 +4,17 @@ import os
 
 from subspan._base import CompletionEstimator
 from subspan.completion.als import ALS
+from subspan.completion.apgl import APGL
+from subspan.completion.fpca import FPCA
+from subspan.completion.gauss_newton import GaussNewtonCompletion
 from subspan.completion.imputer import LowRankImputer
+from subspan.completion.iterated_svd import IteratedSVD
+from subspan.completion.lmafit import LMaFit
+from subspan.completion.nuclear import NuclearNormCompletion
+from subspan.completion.optspace import OptSpace
+from subspan.completion.soft_impute import SoftImpute
+from subspan.completion.svt import SVT
+from subspan.completion.variational import VariationalCompletion
 from subspan.monotone import MonotoneCompletion
 from subspan.storage import open_model
 
@@ -12,6 +22,16 @@ METHODS: dict[str, type[CompletionEstimator]] = {
     "default": LowRankImputer,
     "als": ALS,
     "monotone": MonotoneCompletion,
+    "nuclear-norm": NuclearNormCompletion,
+    "soft-impute": SoftImpute,
+    "apgl": APGL,
+    "fpca": FPCA,
+    "svt": SVT,
+    "iterated-svd": IteratedSVD,
+    "lmafit": LMaFit,
+    "optspace": OptSpace,
+    "gauss-newton": GaussNewtonCompletion,
+    "variational": VariationalCompletion,
 }
 
 

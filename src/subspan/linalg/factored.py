@@ -5,7 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from subspan._kernels.jit import plain
+from subspan._kernels.products import sample_product
 from subspan._typing import Array
+from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.svd import LowRankPlusSparse
 
 
@@ -41,6 +44,15 @@ class Factored:
 
     def toarray(self) -> Array:
         return np.asarray(self.left @ self.right.T)
+
+    def at(self, cells: CompressedRows) -> Array:
+        """The entries at some cells, in their order."""
+        left, right = plain(self.left, float), plain(self.right, float)
+        if self.shape != (cells.n_rows, cells.n_columns) or left.shape[1] != right.shape[1]:
+            raise ValueError("The factors do not match each other or the cells.")
+        entries = np.empty(cells.indices.size)
+        sample_product(plain(cells.indptr), plain(cells.indices), left, right, entries)
+        return entries
 
     def __mul__(self, factor: float) -> Self:
         return type(self)(self.left * factor, self.right)

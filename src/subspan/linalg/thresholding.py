@@ -154,4 +154,5 @@ def spectral_norm(matrix: Any, tol: float = 1e-8) -> float:
         return size * float(np.sqrt(np.linalg.eigvalsh(dense(transposed @ matrix))[-1]))
     gram = LinearOperator((m, m), lambda x: transposed @ (matrix @ x), dtype=float)
     start = np.random.default_rng(0).standard_normal(m)
-    return size * float(np.sqrt(eigsh(gram, 1, v0=start, ncv=64, tol=tol)[0][0]))
+    room = 64 if tol < 1e-5 else 12  # Near an optimum, many values crowd at the top.
+    return size * float(np.sqrt(eigsh(gram, 1, v0=start, ncv=room, tol=tol)[0][0]))

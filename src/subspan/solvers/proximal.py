@@ -124,7 +124,7 @@ class Certificate:
     """Relative duality gaps along a run, each against the best lower bound so far.
 
     A new bound can cost more than a step, so one is sought only when the objective has all but
-    settled, and then at intervals that grow with the run.
+    settled, and then at intervals that grow with the run. With a ``tol`` of 0, none ever is.
     """
 
     def __init__(self, loss: SquaredLoss, penalty: Penalty, tol: float) -> None:
@@ -133,7 +133,8 @@ class Certificate:
 
     def gap(self, objective: float, residuals: Array) -> float:
         done, fall, self._objective = next(self._steps), self._objective - objective, objective
-        if done >= self._due and (fall <= self._tol * objective or done >= self._due + 50):
+        settled = fall <= self._tol * objective or done >= self._due + 50
+        if self._tol > 0 and done >= self._due and settled:
             self._bound = max(self._bound, lower_bound(self._loss, self._penalty, residuals))
             self._due = done + 2 + done // 8
         return max(1 - self._bound / objective, 0.0) if objective else 0.0

@@ -1,0 +1,156 @@
+"""The cells to fit, in the forms that the methods read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from subspan._typing import Array
+from subspan.linalg.cells import Cells
+from subspan.linalg.compressed import CompressedRows, count_cells
+from subspan.linalg.factored import Factored, Point
+from subspan.linalg.factors import Factors
+from subspan.linalg.threads import Threads
+from subspan.linalg.thresholding import spectral_norm
+from subspan.losses import EntrySampling, SquaredLoss
+from subspan.solvers.iteration import Step
+
+Steps = Iterator[Step[Factored]]
+
+
+@dataclass(frozen=True)
+class _CentredSampling:
+    """The observed entries less their column's mean. Residuals then have no such means either."""
+
+    sampling: EntrySampling
+    shares: Array  # One over the number of cells in each column.
+
+    def means(self, entries: Array) -> Array:
+        sums = np.bincount(self.sampling.cells.indices, entries, self.shares.size)
+        return np.asarray(self.shares * sums)
+
+    def centred(self, entries: Array) -> Array:
+        return np.asarray(entries - self.means(entries).take(self.sampling.cells.indices))
+
+    def __call__(self, point: Point) -> Array:
+        return self.centred(self.sampling(point))
+
+    def adjoint(self, residuals: Array) -> Point:
+        return self.sampling.adjoint(residuals)  # type: ignore[no-any-return]
+
+    @property
+    def squared_norm(self) -> float:
+        return self.sampling.squared_norm
+
+
+@dataclass(frozen=True)
+class Task:
+    """Fit ``cells`` by a low-rank matrix plus, if ``centred``, a free centre for each column.
+
+    Subtracting observed means would leave their errors behind as one more component, and exact
+    recovery would be lost. So the best centres for each iterate are part of the loss, and a method
+    that reads only ``loss`` needs to know nothing of them.
+
+    If ``weighted``, the unknown is the matrix with each row and column times its ``roots``.
+    """
+
+    cells: Cells
+    rng: np.random.Generator
+    threads: Threads
+    centred: bool = False
+    weighted: bool = False
+    _grouped: dict[tuple[int, type], CompressedRows] = field(default_factory=dict, init=False)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.cells.shape
+
+    @property
+    def density(self) -> float:
+        return max(len(self.cells), 1) / (self.shape[0] * self.shape[1])
+
+    @property
+    def most_rank(self) -> int:
+        return min(self.shape[0] - self.centred, self.shape[1])
+
+    def grouped(self, axis: int, dtype: type[np.floating] = np.float64) -> CompressedRows:
+        """The cells by row (axis 0) or by column."""
+        if (axis, dtype) not in self._grouped:
+            cells = self.cells.transposed() if axis else self.cells
+            self._grouped[axis, dtype] = cells.by_row(dtype)
+        return self._grouped[axis, dtype]
+
+    @cached_property
+    def counts(self) -> tuple[Array, Array]:
+        """The number of cells in each row, and in each column."""
+        return self.grouped(0).counts, count_cells(self.cells.columns, self.shape[1])
+
+    @cached_property
+    def roots(self) -> tuple[Array, Array]:
+        """Square roots of each line's relative share of cells, mixed evenly with equal shares."""
+        rows, columns = (
+            np.sqrt(0.5 + 0.5 * (counts / (counts.mean() or 1) if self.weighted else counts**0))
+            for counts in self.counts
+        )
+        return rows, columns
+
+    @cached_property
+    def sampling(self) -> EntrySampling:
+        cells, (rows, columns) = self.grouped(0), self.roots
+        if not self.weighted:
+            return EntrySampling(cells)
+        return EntrySampling(cells, 1 / (rows.repeat(cells.counts) * columns[cells.indices]))
+
+    @cached_property
+    def _centring(self) -> _CentredSampling:
+        return _CentredSampling(self.sampling, 1 / np.maximum(self.counts[1], 1))
+
+    @cached_property
+    def loss(self) -> SquaredLoss:
+        values = self.sampling.cells.values
+        if self.centred:
+            return SquaredLoss(self._centring, self._centring.centred(values))
+        return SquaredLoss(self.sampling, values)
+
+    @cached_property
+    def size(self) -> float:
+        """The norm of the values that are to be fitted."""
+        return float(np.linalg.norm(self.loss.targets))
+
+    @cached_property
+    def largest_alpha(self) -> float:
+        """The least penalty on the nuclear norm at which the solution is zero."""
+        return spectral_norm(self.loss.descent(self.loss.targets), 1e-4)
+
+    def stepping(self, step: float | None) -> dict[str, float]:
+        """A given step; or else 1 on a table, and a line search where unit steps would crawl."""
+        if step is None and not self.sampling.is_dense:
+            return {"step": 0.5 / self.density, "growth": 1.25}
+        return {"step": step or 1.0}
+
+    def freedom(self, rank: float) -> float:
+        """The number of parameters in a fit of this rank."""
+        n, m = self.shape
+        return rank * (n - self.centred + m - rank) + self.centred * m
+
+    def centres(self, matrix: Factored) -> Array:
+        if not self.centred:
+            return np.zeros(self.shape[1])
+        return self._centring.means(self.sampling.cells.values - self.sampling(matrix))
+
+    def factors(self, matrix: Factored) -> Factors:
+        """The fitted values: the matrix without its weights, and with its centres."""
+        rows, columns = self.roots
+        return Factors(
+            np.column_stack([matrix.left / rows[:, None], np.zeros(rows.size)]),
+            np.column_stack([matrix.right / columns[:, None], self.centres(matrix)]),
+        )
+
+    def step(self, matrix: Factored, misfit: float, before: float) -> Step[Factored]:
+        """A step of a method that lowers ``misfit``, the norm of the residuals, at a fixed rank.
+
+        It is done when the misfit is small beside the values, or has stopped changing.
+        """
+        left_to_do = min(misfit / self.size, abs(1 - misfit / before)) if misfit else 0.0
+        return Step(matrix, misfit**2 / 2, left_to_do)

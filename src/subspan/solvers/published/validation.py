@@ -1,0 +1,150 @@
+"""Choosing a rank, a penalty or a number of steps on cells that are held out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from subspan._typing import Array
+from subspan.linalg.cells import Cells
+from subspan.linalg.factored import Factored
+from subspan.solvers.iteration import Stop
+from subspan.solvers.limits import LARGEST_RANK
+from subspan.solvers.published.penalised import Penalised
+from subspan.solvers.published.task import Steps, Task
+
+_MOST_HELD = 100_000
+_TRIAL = Stop(1e-3, 100)  # Trials need only be good enough to compare.
+_PATIENCE = 2  # Trials in a row that may bring no gain.
+_STEPS_PER_LOOK = 5
+_LEAST_GAIN = 1e-3
+_EXACT = 2e-4  # A relative error at which a smaller penalty is not worth its cost.
+
+
+class Trial(NamedTuple):
+    """A setting, its fit to the training cells, and its squared errors on the others."""
+
+    setting: float
+    matrix: Factored
+    squares: Array
+
+    @property
+    def error(self) -> float:
+        return float(self.squares.mean())
+
+    def clearly_beats(self, other: "Trial") -> bool:
+        """By more than a standard error, and by enough to matter."""
+        gains = other.squares - self.squares
+        return bool(gains.mean() > gains.std() / np.sqrt(gains.size) + _LEAST_GAIN * other.error)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """A task without a tenth of its cells, or up to a quarter if they are few."""
+
+    task: Task
+    held: Cells
+
+    @classmethod
+    def of(cls, whole: Task) -> Self:
+        cells, n = whole.cells.in_reading_order(), len(whole.cells)
+        count = min(max(n // 10, min(n // 4, 100), 1), _MOST_HELD)
+        kept, held = cells.split(whole.rng.choice(n, count, replace=False))
+        return cls(replace(whole, cells=kept), held)
+
+    def trial(self, setting: float, matrix: Factored) -> Trial:
+        estimates = self.task.factors(matrix).at(self.held.rows, self.held.columns)
+        return Trial(setting, matrix, np.square(estimates - self.held.values))
+
+    def _nothing(self, setting: float) -> Trial:
+        return self.trial(setting, Factored.zeros(self.task.shape))
+
+    def rank(self, method: Callable[[Task, int, Factored], Steps]) -> Factored:
+        """The method's best fit as its rank grows, each time by a quarter and from the last fit.
+
+        Ranks that were stepped over are tried by truncation, and so is the best so far, for a
+        higher rank must not win merely by having had more steps.
+        """
+        task, best, misses = self.task, self._nothing(0), 0
+        matrix, most = best.matrix, min(task.most_rank, LARGEST_RANK)
+        while task.size and misses < _PATIENCE and matrix.rank < most:
+            if task.freedom(matrix.rank + 1) >= len(task.cells):
+                break
+            rank = min(matrix.rank + 1 + matrix.rank // 4, most)
+            steps = self._while_promising(method(task, rank, matrix), best)
+            result = _TRIAL.run(steps, "choosing the rank")
+            (left, values, right), misses = result.solution.svd(), misses + 1
+            matrix = Factored(left * values, right)
+            for k in range(max(best.matrix.rank, 1), values.size + 1):
+                tried = self.trial(k, Factored(matrix.left[:, :k], right[:, :k]))
+                if k == best.matrix.rank:
+                    best = min(best, tried, key=lambda trial: trial.error)
+                elif tried.clearly_beats(best):
+                    best, misses = tried, 0
+            if 2 * result.objective <= (_TRIAL.tol * task.size) ** 2 or matrix.rank < rank:
+                break
+        return best.matrix
+
+    def _while_promising(self, steps: Steps, best: Trial) -> Steps:
+        """Give up on a fit that predicts worse, unless it explains more than noise would let it."""
+        task = self.task
+
+        def variance(objective: float, rank: int) -> float:
+            return objective / max(len(task.cells) - task.freedom(rank), 1)
+
+        noise = variance(task.loss.value(task.loss.residuals(best.matrix)), best.matrix.rank)
+        for done, step in enumerate(steps, 1):
+            yield step
+            if (
+                done % _STEPS_PER_LOOK == 0
+                and variance(step.objective, step.solution.rank) > 0.85 * noise
+                and self.trial(0, step.solution).error > best.error
+            ):
+                return
+
+    def alpha(self, rank: int | None, finish: Callable[[Task, Factored], Factored]) -> Trial:
+        """The best point on a warm-started path, each judged by what ``finish`` makes of it.
+
+        The penalty falls fast while the error falls with it, and slowly near the end.
+        """
+        task, nothing = self.task, self._nothing(np.inf)
+        best = last = nothing
+        alpha, ratio, misses = task.largest_alpha, 0.5, 0
+        while task.size and misses < _PATIENCE and best.error > _EXACT**2 * nothing.error:
+            problem = Penalised(task, ratio * alpha, rank, last.matrix, alpha, None)
+            matrix = _TRIAL.run(problem.fastest(), "choosing the penalty").solution
+            alpha, before = problem.alpha, last.error
+            last = self.trial(alpha, finish(task, matrix))._replace(matrix=matrix)
+            gained = last.clearly_beats(best)
+            # Once the error has turned, a smaller penalty only costs more.
+            misses = 0 if gained else misses + 1 + (best is not nothing and last.error > before)
+            best = last if gained or (best is not nothing and last.error < best.error) else best
+            ratio = 0.3 if last.error < ratio**1.2 * before else 0.65
+            if matrix.rank >= LARGEST_RANK and not task.sampling.is_dense:
+                break
+        return best
+
+    def n_steps(self, method: Callable[[Task], Steps], stop: Stop) -> int | None:
+        """The step with the least error; or None, if that kept falling to the end.
+
+        The error can rest for long before a weak component joins, so only a rise ends the search
+        early.
+        """
+        best = self._nothing(0)
+        for done, step in enumerate(
+            islice(method(self.task), stop.max_iter * bool(self.task.size)), 1
+        ):
+            if done < 20 or done % (done // 10) == 0:
+                tried = self.trial(done, step.solution)
+                if tried.clearly_beats(best) or tried.error < 0.99 * best.error * bool(
+                    best.setting
+                ):
+                    best = tried
+                risen = tried.error > 1.02 * best.error and tried.matrix.rank > best.matrix.rank
+                if (risen and done > 2 * best.setting + 10) or done > 10 * best.setting + 100:
+                    break
+            if step.residual <= stop.tol and best.setting > done / 2:
+                return None
+        return int(best.setting)
