@@ -22,6 +22,8 @@ PUBLISHED = {
 }
 MODELS = {
     "Offsets": partial(subspan.ALS, 0, scale="shared"),
+    "LMaFit-A": partial(subspan.LMaFit, grow=True, standardize=False),
+    "LMaFit, rank by validation": subspan.LMaFit,
     "MMC-c, T = 1": partial(subspan.MonotoneCompletion, max_iter=1),
     "MMC-c": subspan.MonotoneCompletion,
     "MMC-LS": partial(subspan.MonotoneCompletion, loss="squared"),
@@ -81,7 +83,8 @@ def talk(track: Track, names: list[str]) -> None:
             "Mean": f"{rmse(test.values, np.full(test.values.size, train.values.mean())):#.4g}",
             "Offsets": ours["Offsets"],
             "LMaFit-A, published": published[0],
-            "LMaFit-A": ours.get("LMaFit-A", "-"),
+            "LMaFit-A": ours["LMaFit-A"],
+            "LMaFit, rank by validation": ours["LMaFit, rank by validation"],
             "MMC-c, T = 1, published": published[1],
             "MMC-c, T = 1": ours["MMC-c, T = 1"],
             "MMC-c, published": published[2],
@@ -119,7 +122,7 @@ def _race(kind, track: Track, train: Cells, test: Cells):
     data = subspan.Observations.from_triplets(train.rows, train.columns, train.values)
     model, start = kind(random_state=0, n_jobs=track.threads), time.perf_counter()
     with warnings.catch_warnings():
-        if model.max_iter == 1:
+        if model.max_iter == 1 or getattr(model, "grow", False):  # Both end by their limits.
             warnings.simplefilter("ignore", ConvergenceWarning)
         model.fit(data)
     seconds = time.perf_counter() - start

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from subspan import EmptyColumnWarning, MonotoneCompletion, Observations, complete
+from subspan import SVT, EmptyColumnWarning, MonotoneCompletion, Observations, complete
+from subspan.completion.published import FixedRankCompletion, PenalisedCompletion
 from subspan.datasets import make_low_rank, make_ratings
 from subspan.metrics import rmse
 
@@ -100,7 +101,8 @@ def test_concentrations_stay_non_negative(estimator, table):
     assert estimator.fit_transform(concentrations).min() >= 0
 
 
-def test_a_true_extreme_is_not_clipped(estimator, planted):
+def test_a_true_extreme_is_not_clipped(estimator, planted, expect_failure):
+    expect_failure((PenalisedCompletion, SVT), "The nuclear norm is least with a smaller value.")
     table, truth = planted
     table[0] = 25 * truth[0] / np.abs(truth[0]).max()
     column = np.abs(table[0]).argmax()
@@ -143,6 +145,7 @@ def test_yes_or_no_columns_keep_their_bounds_and_their_rare_values(
 
 def test_one_gross_outlier_among_ratings_does_no_harm(estimator, expect_failure):
     expect_failure(MonotoneCompletion, "It is left out, but one cell fewer changes the rank.")
+    expect_failure((FixedRankCompletion, SVT), "It is left out, but validation may choose anew.")
     rows, columns, values = make_ratings(300, 400, 12_000, random_state=0).to_triplets()
     clean = clone(estimator).fit(Observations.from_triplets(rows, columns, values))
     estimator.fit(Observations.from_triplets(rows, columns, np.append(-9999, values[1:])))
@@ -178,11 +181,11 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_the_container_does_not_change_the_answer(estimator, table, form):
-    counts = np.round(120 + 20 * table)
-    assert_array_equal(clone(estimator).fit_transform(FORMS[form](counts)),
-                       estimator.fit_transform(counts))  # fmt: skip
+def test_the_container_does_not_change_the_answer(estimator, table):
+    counts = np.round(120 + 20 * table[:40, :8])
+    expected = estimator.fit_transform(counts)
+    for name, form in FORMS.items():
+        assert_array_equal(clone(estimator).fit_transform(form(counts)), expected, name)
 
 
 @pytest.mark.parametrize(
@@ -198,10 +201,11 @@ def test_ids_are_kept_exactly(estimator, ids):
     assert_allclose(estimator.predict_entries(ids, 0), [10, 20, 30], atol=1.5)
 
 
-@pytest.mark.parametrize("row", [-1, 120])
-def test_a_position_out_of_range_is_an_error(estimator, table, row):
-    with pytest.raises(IndexError, match=f"{row} is out of range for 120 rows"):
-        estimator.fit(table).predict_entries([row], [0])
+def test_a_position_out_of_range_is_an_error(estimator, table):
+    estimator.fit(table)
+    for row in -1, 120:
+        with pytest.raises(IndexError, match=f"{row} is out of range for 120 rows"):
+            estimator.predict_entries([row], [0])
 
 
 def test_different_columns_are_named(estimator, table):

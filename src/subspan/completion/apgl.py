@@ -67,4 +67,4 @@ class APGL(PenalisedCompletion):
         self.n_jobs = n_jobs
 
     def _steps(self, problem: Penalised) -> Steps:
-        return problem.proximal(self.svd, 0.7, 0.02, step=1.0, growth=1.25)
+        return problem.proximal(self.svd, 0.7, 0.05, step=1.0, growth=1.25)

@@ -13,9 +13,9 @@ class FPCA(PenalisedCompletion):
     """Fixed-point continuation with an approximate SVD (Ma, Goldfarb and Chen, 2011).
 
     It minimises ``|P(Y - X)|^2 / 2 + alpha |X|_*``, where ``P`` keeps the observed cells, by
-    ``X <- D(X + step P(Y - X))``, where ``D`` lowers each singular value by ``step * mu``. Each time
-    the objective settles, ``mu`` falls to a quarter, until it reaches ``alpha``. With ``N`` cells
-    at rank ``r``, an iteration costs ``O(N r)``.
+    ``X <- D(X + step P(Y - X))``, where ``D`` lowers each singular value by ``step * mu``. Each
+    time the objective settles, ``mu`` falls to a quarter, until it reaches ``alpha``. With ``N``
+    cells at rank ``r``, an iteration costs ``O(N r)``.
 
     The paper's approximate SVD samples columns. Here the randomised FRSVT stands in for it, and the
     last stage stops on the duality gap.
@@ -73,4 +73,4 @@ class FPCA(PenalisedCompletion):
 
     def _steps(self, problem: Penalised) -> Steps:
         stepping = problem.task.stepping(self.step)
-        return problem.proximal(self.svd, 0.25, 1e-4, accelerate=False, **stepping)
+        return problem.proximal(self.svd, 0.25, 3e-4, accelerate=False, **stepping)

@@ -17,11 +17,14 @@ from subspan.scaling import Scale
 from subspan.solvers.iteration import Stop
 from subspan.solvers.outcome import Outcome, Problem
 from subspan.solvers.published.penalised import Penalised, Thresholding
-from subspan.solvers.published.solution import Fit, PublishedSolution, conclude, prepare
+from subspan.solvers.published.preparation import prepare
+from subspan.solvers.published.solution import Fit, PublishedSolution, conclude
 from subspan.solvers.published.task import Steps, Task
 from subspan.solvers.published.validation import Validation
 
 Standardize = bool | Literal["auto"]
+
+_PATIENCE = 100
 
 
 class PublishedCompletion(CompletionEstimator):
@@ -32,9 +35,10 @@ class PublishedCompletion(CompletionEstimator):
     standardize : bool or "auto"
         If False, the method gets the values exactly as they are, and its estimates are returned
         as they are: this is the published problem. If True, gross outliers are set aside, values
-        are scaled, columns get centres that are fitted along with the matrix (noisy lists get row
-        and column offsets beforehand instead), and estimates keep to the data's bounds. "auto" is
-        False when a penalty is given, so that it is in the data's units, and True otherwise.
+        are scaled (a table's columns to about equal noise), columns get centres that are fitted
+        along with the matrix (noisy lists get row and column offsets beforehand instead), and
+        estimates keep to the data's bounds. "auto" is False when a penalty is given, so that it is
+        in the data's units, and True otherwise.
     scale : {"auto", "shared", "columns"}
         When standardising, whether all values share one scale or each column has its own.
     max_iter : int
@@ -90,14 +94,14 @@ class PublishedCompletion(CompletionEstimator):
 
     def _solve(self, problem: Problem) -> Outcome:
         self._check()
-        task, offsets = prepare(problem, self._units() is not None)
-        task = self._adapt(task)
+        prepared = prepare(problem, self._units() is not None)
+        task = self._adapt(prepared.task)
         rank = problem.rank and min(problem.rank, task.most_rank)
         is_empty = task.size <= 1e-12 * np.linalg.norm(problem.cells.values)
         fit = self._nothing(task) if rank == 0 or is_empty else self._run(task, rank)
         result = fit.result
         self._history = np.column_stack([result.objectives, result.residuals, result.seconds])
-        return conclude(problem, task, offsets, fit)
+        return conclude(problem, prepared._replace(task=task), fit)
 
     @property
     def _solution(self) -> PublishedSolution:
@@ -144,17 +148,18 @@ class PenalisedCompletion(PublishedCompletion):
     ----------
     n_components : int, optional
         A bound on the rank. While it is reached, the problem is not convex, and ``tol`` also bounds
-        the relative fall of the objective over three iterations.
+        the objective's fall over three iterations, as a share of the loss.
     alpha : float, optional
         The penalty. By default it is chosen on a tenth of the cells. All the methods have the same
-        solutions, so the quickest traces that path, and the named one carries on from there.
+        solutions, so the quickest traces that path, and the named one carries on from there. If
+        that has not converged after 100 iterations, the quickest finishes.
     tol : float
         Stop when the duality gap is below this share of the objective.
 
     Attributes
     ----------
     alpha_ : float
-        The penalty used. To repeat a default fit, give it along with ``standardize=True``.
+        The penalty used. To repeat a default fit, give it with ``standardize=True``.
     duality_gap_ : float
         The objective is within this share of the least possible, at any rank.
     """
@@ -178,10 +183,9 @@ class PenalisedCompletion(PublishedCompletion):
         check_positive("alpha", self.alpha)
 
     def _nothing(self, task: Task) -> Fit:
-        alpha = task.largest_alpha if self.alpha is None else float(self.alpha)
-        return Fit.of_zero(
-            task, alpha, (1 - min(alpha / (task.largest_alpha or np.inf), 1)) ** 2 * bool(task.size)
-        )
+        largest = task.largest_alpha
+        alpha = largest if self.alpha is None else float(self.alpha)
+        return Fit.of_zero(task, alpha, (1 - alpha / largest) ** 2 if alpha < largest else 0.0)
 
     def _finish(self, task: Task, matrix: Factored) -> Factored:
         return matrix
@@ -193,11 +197,13 @@ class PenalisedCompletion(PublishedCompletion):
             if not start.rank:
                 return self._nothing(task)
             alpha = above = above * (len(task.cells) / len(validation.task.cells)) ** 0.5
+            rank = rank or (None if task.rank_limit >= min(task.shape) else task.rank_limit)
         else:
             alpha, warm = float(self.alpha), getattr(self, "_warm", None)
             above, start = warm or (task.largest_alpha, Factored.zeros(task.shape))
         problem = Penalised(task, alpha, rank, start, above, self.tol)
-        result = self._stop.run(self._steps(problem))
+        steps = self._steps(problem)
+        result = self._stop.run(steps if self.alpha else problem.rescued(steps, _PATIENCE))
         if hasattr(self, "_warm"):
             self._warm = (alpha, result.solution) if result.solution.rank else None
         gap = problem.gap(result)
@@ -205,7 +211,7 @@ class PenalisedCompletion(PublishedCompletion):
         return Fit(replace(result, solution=finished), alpha, gap, finished is result.solution)
 
     def path(self, X: Any, alphas: Iterable[float]) -> list[Self]:
-        """A fitted copy for each penalty, in their order. Each starts from the next larger one's."""
+        """A fitted copy for each penalty, in their order. Each starts from the next larger."""
         data, alphas = Observations(X), [check_positive("alpha", alpha) for alpha in alphas]
         models, warm = {}, None
         for alpha in sorted(set(alphas), reverse=True):

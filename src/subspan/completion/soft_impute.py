@@ -10,7 +10,7 @@ from subspan.solvers.published.task import Steps
 
 
 class SoftImpute(PenalisedCompletion):
-    """Fill the gaps, shrink the singular values, and repeat (Mazumder, Hastie and Tibshirani, 2010).
+    """Fill the gaps, shrink the SVD, and repeat (Mazumder, Hastie and Tibshirani, 2010).
 
     It minimises ``|P(Y - X)|^2 / 2 + alpha |X|_*``, where ``P`` keeps the observed cells, by
     ``X <- D(X + step P(Y - X))``, where ``D`` lowers each singular value by ``step * alpha``. As in

@@ -20,10 +20,10 @@ from subspan.solvers.published.validation import Validation
 class SVT(PublishedCompletion):
     """Singular value thresholding (Cai, Candès and Shen, 2010).
 
-    It minimises ``tau |X|_* + |X|^2 / 2`` subject to ``P(X) = P(Y)``, where ``P`` keeps the observed
-    cells, by ``X = D(W)``, ``W <- W + step P(Y - X)``. ``D`` lowers each singular value by ``tau``.
-    That is the least nuclear norm only as ``tau`` grows without bound. It suits large, well
-    conditioned matrices with little noise. With ``N`` cells at rank ``r``, an iteration costs
+    It minimises ``tau |X|_* + |X|^2 / 2`` subject to ``P(X) = P(Y)``, where ``P`` keeps the
+    observed cells, by ``X = D(W)``, ``W <- W + step P(Y - X)``. ``D`` lowers each singular value by
+    ``tau``. That is the least nuclear norm only as ``tau`` grows without bound. It suits large,
+    well-conditioned matrices with little noise. With ``N`` cells at rank ``r``, an iteration costs
     ``O(N r)``.
 
     Parameters

@@ -73,6 +73,9 @@ class Factored:
 
     def norm(self) -> float:
         """The Frobenius norm, accurate even for the difference of two close matrices."""
+        terms = (self.left.T @ self.left) * (self.right.T @ self.right)
+        if (square := terms.sum()) > 1e-10 * np.abs(terms).sum():
+            return float(np.sqrt(square))
         short, long = sorted((self.left, self.right), key=len)
         return float(np.linalg.norm(long @ np.transpose(np.linalg.qr(short, mode="r"))))
 

@@ -83,7 +83,7 @@ def proximal_steps(
             new_residuals = loss.residuals(new)
             moved = norm(new - ahead) if step > safe or certificate is None else 0.0
             curvature = 2 * loss.value(new_residuals - ahead_residuals) if step > safe else 0.0
-            if step * curvature <= (1 + 1e-9) * moved**2:
+            if step * curvature <= (1 + 1e-5) * moved**2:
                 break
             step = max(safe, min(step / 1.5, moved**2 / curvature))
 

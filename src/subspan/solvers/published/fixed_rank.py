@@ -105,6 +105,7 @@ def spectral_start(task: Task, rank: int, start: Factored) -> tuple[Array, Array
         )
         thinned = task.loss.descent(task.loss.residuals(start) * kept / task.size)
         left, _, right = partial_svd(thinned, extra, task.rng, 4)
+        left -= task.centred * left.mean(axis=0)
         start = replace(
             start, left=np.hstack([start.left, left]), right=np.hstack([start.right, right])
         )

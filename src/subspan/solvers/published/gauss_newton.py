@@ -83,17 +83,30 @@ def _tangent_step(
                    threads=task.threads).covariance_roots
         for axis, design, size in ((0, right, n), (1, left, m))
     ])  # fmt: skip
-    move = _conjugate_gradients(normal, lambda x: np.vecmat(np.matvec(roots, x), roots), pull)
+
+    def across(move: Array) -> Array:
+        """Only ``B`` moves within the span of ``U``. Letting ``A`` too would stall the solve."""
+        return np.vstack([move[:n] - left @ (left.T @ move[:n]), move[n:]])
+
+    def precondition(pull: Array) -> Array:
+        return across(np.vecmat(np.matvec(roots, across(pull)), roots))
+
+    enough = 1e-6 * noise * residuals.size
+    move = _conjugate_gradients(normal, precondition, pull, enough)
     return move[:n, :rank], move[n:, :rank]
 
 
 def _conjugate_gradients(
-    normal: Callable[[Array], Array], precondition: Callable[[Array], Array], pull: Array
+    normal: Callable[[Array], Array],
+    precondition: Callable[[Array], Array],
+    pull: Array,
+    enough: float,
 ) -> Array:
+    """Solve roughly: to a share of the first error, or until less than ``enough`` is to gain."""
     move, direction = np.zeros_like(pull), precondition(pull)
     first = square = float(np.vdot(pull, direction))
     for _ in range(_MOST_INNER_STEPS):
-        if square <= _INNER_TOL**2 * first:
+        if square <= max(_INNER_TOL**2 * first, enough):
             break
         image = normal(direction)
         length = square / float(np.vdot(direction, image))

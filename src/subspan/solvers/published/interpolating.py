@@ -36,15 +36,16 @@ def least_norm_steps(task: Task, rank: int | None, tol: float) -> Steps:
     lower, due = 0.0, 0
     rounds = _admm if task.sampling.is_dense else _bregman
     for done, (matrix, residuals, multipliers) in enumerate(rounds(task, rank)):
+        if rank is None:
+            task.check_rank(matrix.rank, "Passing through every cell")
         misfit = float(np.linalg.norm(residuals if scales is None else residuals / scales))
         objective, slack = nuclear_norm(matrix), np.sqrt(min(task.shape)) * misfit
         if done >= due and (slack <= tol * objective or done >= due + 50):
             size = spectral_norm(loss.descent(multipliers))
             lower = max(lower, float(multipliers @ loss.targets) / (size or 1))
             due = done + 1 + done // 8
-        yield Step(
-            matrix, objective, max(1 - lower / (objective + slack), slack / (objective + slack))
-        )
+        upper = objective + slack
+        yield Step(matrix, objective, max(upper - lower, slack) / upper)
 
 
 def _admm(task: Task, rank: int | None) -> Rounds:
@@ -108,5 +109,7 @@ def svt_steps(
             if reached >= dual * (1 - 1e-9) or step <= safe:
                 break
             step = max(step / 2, safe)
+        if rank is None:
+            task.check_rank(matrix.rank, "SVT")
         kept, dual, residuals = multipliers, reached, loss.residuals(matrix)
         yield Step(matrix, cost + energy, float(np.linalg.norm(residuals)) / task.size)

@@ -2,8 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import chain, count, repeat
+from dataclasses import dataclass, field, replace
+from itertools import chain, count, islice, repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -15,22 +15,22 @@ from subspan.linalg.ridge import solve_rows
 from subspan.linalg.thresholding import FRSVT, Thresholder, WarmSVD
 from subspan.penalties import L1, Spectral
 from subspan.solvers.iteration import Result, Step
-from subspan.solvers.limits import LARGEST_RANK, SINGLE_PRECISION_NOISE, next_rank
+from subspan.solvers.limits import SINGLE_PRECISION_NOISE, next_rank
 from subspan.solvers.proximal import Certificate, lower_bound, proximal_steps
 from subspan.solvers.published.task import Steps, Task
 
 Thresholding = Literal["warm", "frsvt"]
 
-_SWEEPS = 4  # Between proximal steps, which alone can change the rank.
+_SWEEPS = 3  # Between proximal steps, which alone can change the rank.
 _WINDOW = 3
+_HANDOVER = 2e-3  # The relative fall of the objective that counts as slow.
 
 
 def thresholder(
     task: Task, kind: Thresholding, rank: int | None, start: Factored, n_iter: int = 1
 ) -> Thresholder:
-    """The partial SVD. With no ``rank`` given, factors still stay about the size of the cells."""
-    if rank is None and not task.sampling.is_dense:
-        rank = max(LARGEST_RANK, 2 * len(task.cells) // sum(task.shape))
+    """The partial SVD, for iterates of at most this rank that begin at ``start``."""
+    rank = rank or task.rank_limit
     if kind == "frsvt":
         svd: WarmSVD = FRSVT(task.rng, max_rank=rank)
     else:
@@ -49,7 +49,8 @@ def nuclear_norm(matrix: Factored) -> float:
 class Continuation:
     """Multiples of the penalty that fall to 1, so that the rank stays low on the way.
 
-    The multiple falls by ``ratio`` when a step lowers its objective by less than ``settle`` of it.
+    The multiple falls by ``ratio`` when a step moves its objective by less than ``settle`` times
+    the loss. Any sooner, and spurious components appear that a small penalty takes ages to remove.
     """
 
     alpha: float
@@ -68,9 +69,8 @@ class Continuation:
         for step in steps:
             if self.multiple > 1:
                 cost = self.alpha * nuclear_norm(step.solution)
-                if self._last - (now := step.objective + (self.multiple - 1) * cost) < (
-                    self.settle * now
-                ):
+                fall = self._last - step.objective - (self.multiple - 1) * cost
+                if abs(fall) <= self.settle * (step.objective - cost) + 1e-13 * step.objective:
                     self.multiple *= self.ratio
                 self._last = step.objective + (self.multiple - 1) * cost
             yield step
@@ -81,8 +81,8 @@ class Penalised:
     """Minimise ``task.loss + alpha |X|_*``, at a rank of at most ``rank`` if that is given.
 
     ``start`` solves the problem at the penalty ``above``. Residuals are relative duality gaps,
-    sought down to ``tol``. While the bound on the rank is reached the gap need not close, so the
-    relative fall of the objective over three steps serves too. With no ``tol``, that alone does.
+    sought down to ``tol``. At the bound on the rank the gap need not close, so the objective's fall
+    over three steps, as a share of the loss, serves too. With no ``tol``, that alone does.
     """
 
     task: Task
@@ -106,19 +106,43 @@ class Penalised:
         return self._or_settled(path.follow(steps))
 
     def fastest(self) -> Steps:
-        """Accelerated proximal steps on a table, and alternating ridge regressions on a list."""
-        if self.task.sampling.is_dense:
-            return self.proximal("warm", 0.3, 0.02, step=1.0, growth=1.1)
-        path = self._continuation(0.3, 0.05)
-        return self._or_settled(path.follow(self._on_factors(chain(path, repeat(1.0)))))
+        """Accelerated proximal steps, after alternating ridge regressions if cells are sparse.
+
+        The regressions are blind to uneven sampling, and settle strong components in a few sweeps.
+        But they are slow on components near the threshold, which proximal steps handle well.
+        """
+        task, rest = self.task, self
+        if not task.sampling.is_dense:
+            path, before = self._continuation(0.3, 0.05), np.inf
+            for step in self._or_settled(path.follow(self._on_factors(chain(path, repeat(1.0))))):
+                yield step
+                matrix, slow = step.solution, step.objective > (1 - _HANDOVER) * before
+                weakest = np.linalg.norm(matrix.left, axis=0).min(initial=np.inf)
+                faint = task.density * weakest < 0.1 * self.alpha and matrix.rank != self.rank
+                if slow and faint:
+                    break
+                before = step.objective if step.residual < np.inf else np.inf
+            rest = replace(self, start=matrix, above=self.alpha)
+        first = task.stepping(None)["step"]
+        yield from rest.proximal("warm", 0.3, 0.05, step=first, growth=1.1)
+
+    def rescued(self, steps: Steps, patience: int) -> Steps:
+        """So many of the steps, and then the fastest from where they ended."""
+        for step in islice(steps, patience):
+            yield step
+        yield from replace(self, start=step.solution, above=self.alpha).fastest()
 
     def _or_settled(self, steps: Steps) -> Steps:
         recent = deque([np.inf] * (_WINDOW + 1), _WINDOW + 1)
         for step in steps:
             recent.append(step.objective if step.residual < np.inf else np.inf)
-            if (self.tol is None or step.solution.rank == self.rank) and recent[0] < np.inf:
-                spread = (max(recent) - min(recent)) / (step.objective or 1)
+            rank = step.solution.rank
+            loss = step.objective * (1 + 1e-10) - self.alpha * nuclear_norm(step.solution)
+            spread = np.ptp(recent) / loss if max(recent) < np.inf else np.inf
+            if self.tol is None or rank == self.rank:
                 step = step._replace(residual=min(step.residual, spread))
+            elif self.rank is None and spread < 1e-3:
+                self.task.check_rank(rank, f"alpha={self.alpha:g}")
             yield step
 
     def _on_factors(self, multiples: Iterator[float]) -> Steps:
@@ -129,11 +153,11 @@ class Penalised:
         svd = thresholder(task, "warm", self.rank, matrix, n_iter=2)
         assert isinstance(svd, WarmSVD)
         most, residuals = svd.max_rank or task.most_rank, loss.residuals(matrix)
-        previous, run, objective = matrix.left[:, :0], 0, np.inf
+        previous, run, objective, gap = matrix.left[:, :0], 0, np.inf, np.inf
 
         for done, multiple in zip(count(), multiples, strict=False):
             alpha = self.alpha * multiple
-            if done % _SWEEPS == 0 or not matrix.rank:
+            if pruned := done % _SWEEPS == 0 or not matrix.rank:
                 svd.max_rank = min(most, max(next_rank(matrix.rank, most), matrix.rank * 5 // 4))
                 matrix = _change_rank(task, matrix, residuals, Spectral(L1(alpha), svd))
             if matrix.rank:
@@ -143,7 +167,8 @@ class Penalised:
             residuals = loss.residuals(matrix)
             before, objective = objective, loss.value(residuals) + self.alpha * nuclear_norm(matrix)
             run = run + 1 if objective < before and multiple == 1 else 0
-            gap = certificate.gap(objective, residuals) if multiple == 1 else np.inf
+            if multiple == 1 and (pruned or gap == np.inf):
+                gap = certificate.gap(objective, residuals)
             yield Step(matrix, objective, gap)
 
     def _precision(self, residuals: Array) -> type[np.floating]:

@@ -1,4 +1,4 @@
-"""What the published methods are given, and what a model keeps of their answer."""
+"""What a model keeps of a published method's answer."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,19 +8,19 @@ import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
-from subspan.linalg.compressed import Pattern, count_cells
+from subspan.linalg.compressed import Pattern
 from subspan.linalg.factored import Factored
 from subspan.linalg.factors import Factors, with_average
 from subspan.linalg.fingerprints import find_twins, fingerprints
 from subspan.linalg.threads import Threads
-from subspan.solvers.alternating import Penalty, RidgeSolution, alternate
+from subspan.solvers.alternating import Penalty, RidgeSolution
 from subspan.solvers.iteration import Result, Step, Stop
-from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE
+from subspan.solvers.limits import LEAST_NOISE
 from subspan.solvers.outcome import Outcome, Problem
+from subspan.solvers.published.preparation import Prepared
 from subspan.solvers.published.task import Task
 
 _PRIOR_CELLS = 5  # The common noise level counts for this many cells in each column.
-_NOISY = 0.1  # The share of what offsets leave that must be noise, for them to be taken out first.
 
 
 class Fit(NamedTuple):
@@ -35,32 +35,6 @@ class Fit(NamedTuple):
     def of_zero(cls, task: Task, alpha: float = np.nan, gap: float = np.nan) -> Self:
         step = Step(Factored.zeros(task.shape), task.size**2 / 2, 0.0)
         return cls(Stop(0, 1).run([step]), alpha, gap)
-
-
-def prepare(problem: Problem, standardized: bool) -> tuple[Task, Factors | None]:
-    """The task, and any offsets that were taken out of its cells.
-
-    Free centres keep exact recovery possible, but follow the noise in a column with few cells. So
-    noisy lists such as ratings lose shrunken row and column offsets instead.
-    """
-    cells, _, _, rng, threads = problem
-    if not standardized or problem.units is not None or not len(cells):
-        return Task(cells, rng, threads, centred=standardized), None
-
-    def pilot(rank: int) -> RidgeSolution:
-        found = alternate(problem._replace(rank=rank), alpha=None, tol=0.01, max_iter=20).solution
-        assert isinstance(found, RidgeSolution)
-        return found
-
-    offsets = pilot(0)
-    has_rare = np.mean(1 / count_cells(cells.columns, cells.shape[1])) > 0.1
-    if has_rare or offsets.noise_variance < 0.95:
-        rank = min(FIRST_RANK, min(cells.shape) - 1)
-        if pilot(rank).noise_variance > _NOISY * offsets.noise_variance:
-            factors = Factors(offsets.factors.left[:-1], offsets.factors.right[:-1])
-            rest = replace(cells, values=cells.values - factors.at(cells.rows, cells.columns))
-            return Task(rest, rng, threads), factors
-    return Task(cells, rng, threads, centred=True), None
 
 
 @dataclass(frozen=True)
@@ -97,40 +71,53 @@ class PublishedSolution:
         return replace(self, ridge=solved, fingerprints=hashes)
 
 
-def conclude(problem: Problem, task: Task, offsets: Factors | None, fit: Fit) -> Outcome:
+def conclude(problem: Problem, prepared: Prepared, fit: Fit) -> Outcome:
     """The solution, its noise, and the number of its components that stand out from that."""
+    task, offsets, levels = prepared
     left, values, right = fit.result.solution.svd()
     kept = values > 1e-12 * values.max(initial=0)
     matrix = Factored((left * values**0.5)[:, kept], (right * values**0.5)[:, kept])
-    factors, seen = task.factors(matrix), task.density * values[kept]
+    factors, values = task.factors(matrix), values[kept]
     if offsets is not None:
         factors.left[:, -1:], factors.right[:, -1:] = offsets.left, offsets.right
+    noise, column_noise = _noise(task, matrix, values, fit)
 
-    (n, m), n_cells, cells = task.shape, len(task.cells), task.grouped(0)
-    squares = np.square(task.loss.residuals(matrix))
-    used = float(np.sum(seen / (seen + fit.alpha))) if fit.shrunk else matrix.rank
-    spare = max(n_cells - task.freedom(used), n_cells / 20, 1)
-    least = LEAST_NOISE * (task.size**2 / max(n_cells, 1) or 1)
-    noise = max(float(squares.sum()) / spare, least)
-    shares = np.bincount(cells.indices, squares, m) / (squares.sum() or 1) * n_cells
-    levels = (shares + _PRIOR_CELLS) / (task.counts[1] + _PRIOR_CELLS)
-
-    # The offset's prior is that of the training rows. So is the factors', unless the penalty is.
-    if not fit.shrunk:
+    strengths = factors.strengths(task.counts[0] * 1.0, task.counts[1] * 1.0, len(task.cells))
+    stands_out = strengths > noise
+    if fit.shrunk:  # Before it was shrunk, a component must have been beyond the noise's reach.
+        reach = noise**0.5 * sum(counts.max() ** 0.5 for counts in task.counts)
+        stands_out = fit.alpha + strengths * np.sqrt(task.shape[0] * task.shape[1]) / values > reach
+    else:  # New rows are drawn toward the average one.
         average = factors.left.mean(axis=0)
         factors.left[:] -= average
         factors.right[:, -1] += factors.right[:, :-1] @ average[:-1] + average[-1]
-    spreads = np.square(factors.left).mean(axis=0)
-    ridge = noise / np.maximum(spreads, 1e-30 * np.append([noise**0.5] * matrix.rank, noise))
+
+    penalty = _row_penalty(task, factors.left, noise, fit)
+    factors = Factors(
+        with_average(factors.left), with_average(factors.right / levels[:, None] ** 0.5)
+    )
+    rows = RidgeSolution(factors, task.grouped(0).pattern(), penalty, noise, levels, 1.0)
+    hashes = fingerprints(problem.cells)
+    solution = PublishedSolution(rows, column_noise / levels, hashes, fit.alpha, fit.gap)
+    return Outcome(solution, int(stands_out.sum()), fit.result.n_iter, fit.result.converged)
+
+
+def _noise(task: Task, matrix: Factored, values: Array, fit: Fit) -> tuple[float, Array]:
+    """The misfit per degree of freedom, in all and by column. A shrunken component counts less."""
+    n_cells, squares = max(len(task.cells), 1), np.square(task.loss.residuals(matrix))
+    used = np.sum(values / (values + fit.alpha / task.density)) if fit.shrunk else values.size
+    spare = max(n_cells - task.freedom(float(used)), n_cells / 20, 1)
+    noise = max(float(squares.sum()) / spare, LEAST_NOISE * (task.size**2 / n_cells or 1))
+    shares = np.bincount(task.grouped(0).indices, squares, task.shape[1]) / (squares.sum() or 1)
+    return noise, noise * (n_cells * shares + _PRIOR_CELLS) / (task.counts[1] + _PRIOR_CELLS)
+
+
+def _row_penalty(task: Task, left: Array, noise: float, fit: Fit) -> Penalty:
+    """For a new row: the nuclear norm's own, or else a prior with the training rows' spread."""
+    floors = 1e-30 * np.append([noise**0.5] * (left.shape[1] - 1), noise)
+    ridge = noise / np.maximum(np.square(left).mean(axis=0), floors)
     if fit.shrunk:
         ridge[:-1] = fit.alpha
-    weighted = fit.shrunk and task.weighted
-    penalty = Penalty(ridge, 1 - weighted / 2, weighted / 2 * n / max(n_cells, 1))
-
-    strengths = factors.strengths(task.counts[0] * 1.0, task.counts[1] * 1.0, n_cells)
-    rank = int(np.sum(strengths * np.sqrt(n * m) > noise * (np.sqrt(n) + np.sqrt(m)) ** 2))
-    factors = Factors(with_average(factors.left), with_average(factors.right))
-    rows = RidgeSolution(factors, cells.pattern(), penalty, noise, np.ones(m), 1.0)
-    hashes = fingerprints(problem.cells)
-    solution = PublishedSolution(rows, noise * levels, hashes, fit.alpha, fit.gap)
-    return Outcome(solution, rank, fit.result.n_iter, fit.result.converged)
+    if fit.shrunk and task.weighted:
+        return Penalty(ridge, 0.5, 0.5 * task.shape[0] / len(task.cells))
+    return Penalty(ridge, 1, 0)

@@ -15,8 +15,11 @@ from subspan.linalg.threads import Threads
 from subspan.linalg.thresholding import spectral_norm
 from subspan.losses import EntrySampling, SquaredLoss
 from subspan.solvers.iteration import Step
+from subspan.solvers.limits import LARGEST_RANK
 
 Steps = Iterator[Step[Factored]]
+
+_FACTOR_ENTRIES = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,19 @@ class Task:
     def most_rank(self) -> int:
         return min(self.shape[0] - self.centred, self.shape[1])
 
+    @property
+    def rank_limit(self) -> int:
+        """The rank at which factors would outgrow both the cells and a modest memory."""
+        room = max(2 * len(self.cells), _FACTOR_ENTRIES) // sum(self.shape)
+        return min(self.shape) if self.sampling.is_dense else max(room, LARGEST_RANK)
+
+    def check_rank(self, rank: int, cause: str) -> None:
+        if self.rank_limit <= rank < min(self.shape):
+            raise ValueError(
+                f"{cause} needs a rank above {rank}, the limit for a sparse matrix of this size. "
+                "Bound the rank with n_components, or use a penalty large enough for the noise."
+            )
+
     def grouped(self, axis: int, dtype: type[np.floating] = np.float64) -> CompressedRows:
         """The cells by row (axis 0) or by column."""
         if (axis, dtype) not in self._grouped:
@@ -124,10 +140,11 @@ class Task:
         return spectral_norm(self.loss.descent(self.loss.targets), 1e-4)
 
     def stepping(self, step: float | None) -> dict[str, float]:
-        """A given step; or else 1 on a table, and a line search where unit steps would crawl."""
+        """A given step; or else 1 on a plain table, and a line search where a fixed one crawls."""
         if step is None and not self.sampling.is_dense:
             return {"step": 0.5 / self.density, "growth": 1.25}
-        return {"step": step or 1.0}
+        repeats = step is None and self.loss.lipschitz > 1
+        return {"step": step or 1.0, "growth": 1.25 if repeats else 1.0}
 
     def freedom(self, rank: float) -> float:
         """The number of parameters in a fit of this rank."""

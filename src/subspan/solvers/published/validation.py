@@ -10,6 +10,7 @@ import numpy as np
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.factored import Factored
+from subspan.progress import report
 from subspan.solvers.iteration import Stop
 from subspan.solvers.limits import LARGEST_RANK
 from subspan.solvers.published.penalised import Penalised
@@ -17,6 +18,7 @@ from subspan.solvers.published.task import Steps, Task
 
 _MOST_HELD = 100_000
 _TRIAL = Stop(1e-3, 100)  # Trials need only be good enough to compare.
+_PATH_TRIAL = Stop(5e-3, 100)
 _PATIENCE = 2  # Trials in a row that may bring no gain.
 _STEPS_PER_LOOK = 5
 _LEAST_GAIN = 1e-3
@@ -35,9 +37,17 @@ class Trial(NamedTuple):
         return float(self.squares.mean())
 
     def clearly_beats(self, other: "Trial") -> bool:
-        """By more than a standard error, and by enough to matter."""
-        gains = other.squares - self.squares
-        return bool(gains.mean() > gains.std() / np.sqrt(gains.size) + _LEAST_GAIN * other.error)
+        """By enough to matter, and by more than a standard error.
+
+        A few large errors can hide a gain in the squares, so one in their roots counts too.
+        """
+        return self.error < (1 - _LEAST_GAIN) * other.error and any(
+            gains.mean() > evidence * gains.std() / np.sqrt(gains.size)
+            for gains, evidence in (
+                (other.squares - self.squares, 1),
+                (other.squares**0.25 - self.squares**0.25, 2),
+            )
+        )
 
 
 @dataclass(frozen=True)
@@ -49,9 +59,12 @@ class Validation:
 
     @classmethod
     def of(cls, whole: Task) -> Self:
-        cells, n = whole.cells.in_reading_order(), len(whole.cells)
+        """Cells draw lots by position, so their order and a few more or less change little."""
+        cells, n = whole.cells, len(whole.cells)
         count = min(max(n // 10, min(n // 4, 100), 1), _MOST_HELD)
-        kept, held = cells.split(whole.rng.choice(n, count, replace=False))
+        rows, columns = (whole.rng.integers(2**63, size=k, dtype=np.uint64) for k in cells.shape)
+        lots = (rows[cells.rows] | 1) * (columns[cells.columns] | 1)
+        kept, held = cells.split(np.flatnonzero(lots <= np.partition(lots, count - 1)[count - 1]))
         return cls(replace(whole, cells=kept), held)
 
     def trial(self, setting: float, matrix: Factored) -> Trial:
@@ -114,7 +127,7 @@ class Validation:
         alpha, ratio, misses = task.largest_alpha, 0.5, 0
         while task.size and misses < _PATIENCE and best.error > _EXACT**2 * nothing.error:
             problem = Penalised(task, ratio * alpha, rank, last.matrix, alpha, None)
-            matrix = _TRIAL.run(problem.fastest(), "choosing the penalty").solution
+            matrix = _PATH_TRIAL.run(problem.fastest(), "choosing the penalty").solution
             alpha, before = problem.alpha, last.error
             last = self.trial(alpha, finish(task, matrix))._replace(matrix=matrix)
             gained = last.clearly_beats(best)
@@ -133,18 +146,17 @@ class Validation:
         early.
         """
         best = self._nothing(0)
-        for done, step in enumerate(
-            islice(method(self.task), stop.max_iter * bool(self.task.size)), 1
-        ):
-            if done < 20 or done % (done // 10) == 0:
+        if not self.task.size:
+            return 0
+        for done, step in enumerate(islice(method(self.task), stop.max_iter), 1):
+            report("choosing when to stop", done)
+            if done % max(done // 10, 1) == 0:
                 tried = self.trial(done, step.solution)
-                if tried.clearly_beats(best) or tried.error < 0.99 * best.error * bool(
-                    best.setting
-                ):
+                if tried.clearly_beats(best) or (best.setting and tried.error < 0.99 * best.error):
                     best = tried
                 risen = tried.error > 1.02 * best.error and tried.matrix.rank > best.matrix.rank
                 if (risen and done > 2 * best.setting + 10) or done > 10 * best.setting + 100:
                     break
-            if step.residual <= stop.tol and best.setting > done / 2:
-                return None
+            if step.residual <= stop.tol:
+                return None if best.setting > done / 2 else int(best.setting)
         return int(best.setting)
