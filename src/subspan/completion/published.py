@@ -132,7 +132,7 @@ class FixedRankCompletion(PublishedCompletion):
     def _run(self, task: Task, rank: int | None) -> Fit:
         start = Factored.zeros(task.shape)
         if rank is None:
-            start = Validation.of(task).rank(self._steps)
+            start = Validation.of(task).rank(self._steps, self.tol)
             if not (rank := start.rank):
                 return self._nothing(task)
         return Fit(self._stop.run(self._steps(task, rank, start)))

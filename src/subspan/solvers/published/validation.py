@@ -74,11 +74,11 @@ class Validation:
     def _nothing(self, setting: float) -> Trial:
         return self.trial(setting, Factored.zeros(self.task.shape))
 
-    def rank(self, method: Callable[[Task, int, Factored], Steps]) -> Factored:
+    def rank(self, method: Callable[[Task, int, Factored], Steps], tol: float) -> Factored:
         """The method's best fit as its rank grows, each time by a quarter and from the last fit.
 
         Ranks that were stepped over are tried by truncation, and so is the best so far, for a
-        higher rank must not win merely by having had more steps.
+        higher rank must not win merely by having had more steps. A misfit below ``tol`` ends it.
         """
         task, best, misses = self.task, self._nothing(0), 0
         matrix, most = best.matrix, min(task.most_rank, LARGEST_RANK)
@@ -86,7 +86,7 @@ class Validation:
             if task.freedom(matrix.rank + 1) >= len(task.cells):
                 break
             rank = min(matrix.rank + 1 + matrix.rank // 4, most)
-            steps = self._while_promising(method(task, rank, matrix), best)
+            steps = self._while_promising(method(task, rank, matrix), best, tol)
             result = _TRIAL.run(steps, "choosing the rank")
             (left, values, right), misses = result.solution.svd(), misses + 1
             matrix = Factored(left * values, right)
@@ -96,19 +96,27 @@ class Validation:
                     best = min(best, tried, key=lambda trial: trial.error)
                 elif tried.clearly_beats(best):
                     best, misses = tried, 0
-            if 2 * result.objective <= (_TRIAL.tol * task.size) ** 2 or matrix.rank < rank:
+            if 2 * result.objective <= (tol * task.size) ** 2 or matrix.rank < rank:
                 break
         return best.matrix
 
-    def _while_promising(self, steps: Steps, best: Trial) -> Steps:
-        """Give up on a fit that predicts worse, unless it explains more than noise would let it."""
-        task = self.task
+    def _while_promising(self, steps: Steps, best: Trial, tol: float) -> Steps:
+        """Give up on a fit that predicts worse, unless it explains more than noise would let it.
+
+        A trial may stall sooner than a final fit, but it must be as close to count as exact.
+        """
+        task, before = self.task, np.inf
 
         def variance(objective: float, rank: int) -> float:
             return objective / max(len(task.cells) - task.freedom(rank), 1)
 
         noise = variance(task.loss.value(task.loss.residuals(best.matrix)), best.matrix.rank)
         for done, step in enumerate(steps, 1):
+            misfit = (2 * step.objective) ** 0.5 / task.size
+            if tol < misfit <= _TRIAL.tol:
+                stall = abs(1 - misfit / before) if done > _STEPS_PER_LOOK else np.inf
+                step = step._replace(residual=stall)
+            before = misfit
             yield step
             if (
                 done % _STEPS_PER_LOOK == 0
