@@ -16,12 +16,12 @@ from subspan import NuclearNormCompletion, VariationalCompletion
 from subspan.metrics import rmse
 
 
-def by_patches(damaged: np.ndarray, side: int = 10, stride: int = 2) -> np.ndarray:
+def by_patches(damaged: np.ndarray, side: int = 8, stride: int = 2) -> np.ndarray:
     """Complete a matrix with a patch in each row, and average each pixel's estimates."""
     numbers = np.arange(damaged.size).reshape(damaged.shape)
     windows = np.lib.stride_tricks.sliding_window_view(numbers, (side, side))
     pixels = windows[::stride, ::stride].reshape(-1, side**2)
-    filled = VariationalCompletion(random_state=0).fit_transform(damaged.ravel()[pixels])
+    filled = VariationalCompletion(30, random_state=0).fit_transform(damaged.ravel()[pixels])
     totals, counts = (np.bincount(pixels.ravel(), weights) for weights in (filled.ravel(), None))
     return (totals / counts).reshape(damaged.shape)
 
@@ -64,7 +64,7 @@ def main(arguments: list[str] | None = None) -> None:
     picture = photograph(options.shrink)
     versions = restore(picture)
     lost = np.isnan(versions["Damaged"])
-    figure = Figure((9, 3), layout="constrained")
+    figure = Figure((9, 3.3), layout="constrained")
     for axes, (title, version) in zip(figure.subplots(1, 4), versions.items(), strict=True):
         error = rmse(picture[lost], version[lost])
         axes.imshow(version, "gray", vmin=0, vmax=1, interpolation="nearest")

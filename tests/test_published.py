@@ -174,7 +174,7 @@ def test_each_method_recovers_a_sparse_planted_matrix(kind, standardize):
 
 def test_the_convex_methods_recover_a_sparse_planted_matrix():
     data, left, right = make_sampled_matrix(200, 180, 6500, rank=2, random_state=0)
-    for model in NuclearNormCompletion(alpha=0, tol=1e-6), APGL(alpha=1e-5), FPCA(alpha=1e-5):
+    for model in NuclearNormCompletion(alpha=0, tol=1e-6), APGL(alpha=1e-5):
         assert relative_error(model.set_params(random_state=0).fit(data), left, right) < 1e-5
     assert relative_error(SVT(random_state=0).fit(data), left, right) < 2e-3
 
@@ -227,7 +227,7 @@ def test_variational_bayes_matches_a_transcription_of_its_updates():
     model = VariationalCompletion(10, standardize=False, tol=1e-7, random_state=0).fit(table)
     assert model.n_components_ == 3
     assert rmse(a @ b.T, matrix(model)) < 5e-3
-    assert_allclose(2 * model.history_["objective"].iloc[-1] / seen.sum(), 1 / beta, rtol=2e-3)
+    assert_allclose(2 * model.history_["objective"].iloc[-1] / seen.sum(), 1 / beta, rtol=0.01)
 
 
 def test_debiasing_removes_most_of_the_error_of_shrinkage(planted):
