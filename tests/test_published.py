@@ -290,6 +290,14 @@ def test_a_penalty_too_small_for_sparse_factors_is_refused(monkeypatch):
     assert NuclearNormCompletion(6, alpha=1, random_state=0).fit(data).duality_gap_ > 0.1
 
 
+@pytest.mark.parametrize("kind", [GaussNewtonCompletion, VariationalCompletion])
+def test_covariances_that_cannot_fit_in_memory_are_refused(kind):
+    lines = np.arange(20_000)
+    data = Observations.from_triplets(lines, lines, np.sin(lines))
+    with pytest.raises(ValueError, match=r"n_components=500 this method needs 80\.0 GB"):
+        kind(500, standardize=False).fit(data)
+
+
 @pytest.mark.parametrize(
     ("kind", "bad"),
     [(SoftImpute, {"alpha": 0}), (NuclearNormCompletion, {"alpha": -1}), (APGL, {"svd": "full"}),

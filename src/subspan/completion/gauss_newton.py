@@ -60,5 +60,8 @@ class GaussNewtonCompletion(FixedRankCompletion):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def _most_rank(self, task: Task, wanted: int | None) -> int:
+        return task.rank_with_covariances(wanted)
+
     def _steps(self, task: Task, rank: int, start: Factored) -> Steps:
         return gauss_newton_steps(task, rank, start)

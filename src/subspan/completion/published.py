@@ -64,7 +64,7 @@ class PublishedCompletion(CompletionEstimator):
         return False
 
     def _check(self) -> None:
-        """Check the method's own parameters. A subclass with any of these needs no more."""
+        """Check whichever of the methods' own parameters this one has."""
         if hasattr(self, "svd"):
             check_choice("svd", self.svd, get_args(Thresholding))
         for name in "step", "tau":
@@ -129,10 +129,13 @@ class FixedRankCompletion(PublishedCompletion):
     @abstractmethod
     def _steps(self, task: Task, rank: int, start: Factored) -> Steps: ...
 
+    def _most_rank(self, task: Task, wanted: int | None) -> int:
+        return task.most_rank
+
     def _run(self, task: Task, rank: int | None) -> Fit:
-        start = Factored.zeros(task.shape)
+        start, most = Factored.zeros(task.shape), self._most_rank(task, rank)
         if rank is None:
-            start = Validation.of(task).rank(self._steps, self.tol)
+            start = Validation.of(task).rank(self._steps, most, self.tol)
             if not (rank := start.rank):
                 return self._nothing(task)
         return Fit(self._stop.run(self._steps(task, rank, start)))

@@ -12,7 +12,7 @@ from subspan.solvers.published.variational import variational_steps
 class VariationalCompletion(PublishedCompletion):
     """Sparse Bayesian learning of the rank (Babacan, Luessi, Molina and Katsaggelos, 2012).
 
-    It finds the rank and the noise with no cells held out, and is the most accurate of the
+    It finds the rank and the noise with no cells held out, and is among the most accurate of the
     published methods on noisy data. The model is ``Y = AB' + noise``, where column ``k`` of both
     factors is ``N(0, I / gamma_k)``, and each ``gamma_k`` has a vague gamma prior. Sweeps update a
     Gaussian for each row of ``B`` and of ``A``, the ``gamma_k`` and the noise. Components whose

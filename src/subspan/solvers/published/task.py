@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import isqrt
+from typing import Any
 
 import numpy as np
 
 from subspan._typing import Array
-from subspan.linalg.cells import Cells
+from subspan.linalg.cells import MOST_DENSE_CELLS, Cells
 from subspan.linalg.compressed import CompressedRows, count_cells
 from subspan.linalg.factored import Factored, Point
 from subspan.linalg.factors import Factors
@@ -90,6 +92,17 @@ class Task:
                 "Bound the rank with n_components, or use a penalty large enough for the noise."
             )
 
+    def rank_with_covariances(self, wanted: int | None = None) -> int:
+        """The most rank at which every line can have a covariance matrix, if that is ``wanted``."""
+        most = isqrt(max(MOST_DENSE_CELLS, 16 * len(self.cells)) // sum(self.shape))
+        if wanted is not None and wanted > most:
+            raise ValueError(
+                f"At n_components={wanted} this method needs "
+                f"{8 * sum(self.shape) * wanted**2 / 1e9:,.1f} GB. Its limit here is {most}; "
+                "LMaFit and ALS need far less memory."
+            )
+        return min(most, self.most_rank)
+
     def grouped(self, axis: int, dtype: type[np.floating] = np.float64) -> CompressedRows:
         """The cells by row (axis 0) or by column."""
         if (axis, dtype) not in self._grouped:
@@ -139,7 +152,7 @@ class Task:
         """The least penalty on the nuclear norm at which the solution is zero."""
         return spectral_norm(self.loss.descent(self.loss.targets), 1e-4)
 
-    def stepping(self, step: float | None) -> dict[str, float]:
+    def stepping(self, step: float | None) -> dict[str, Any]:
         """A given step; or else 1 on a plain table, and a line search where a fixed one crawls."""
         if step is None and not self.sampling.is_dense:
             return {"step": 0.5 / self.density, "growth": 1.25}

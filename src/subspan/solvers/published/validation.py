@@ -74,14 +74,16 @@ class Validation:
     def _nothing(self, setting: float) -> Trial:
         return self.trial(setting, Factored.zeros(self.task.shape))
 
-    def rank(self, method: Callable[[Task, int, Factored], Steps], tol: float) -> Factored:
+    def rank(
+        self, method: Callable[[Task, int, Factored], Steps], most: int, tol: float
+    ) -> Factored:
         """The method's best fit as its rank grows, each time by a quarter and from the last fit.
 
         Ranks that were stepped over are tried by truncation, and so is the best so far, for a
         higher rank must not win merely by having had more steps. A misfit below ``tol`` ends it.
         """
         task, best, misses = self.task, self._nothing(0), 0
-        matrix, most = best.matrix, min(task.most_rank, LARGEST_RANK)
+        matrix, most = best.matrix, min(most, LARGEST_RANK)
         while task.size and misses < _PATIENCE and matrix.rank < most:
             if task.freedom(matrix.rank + 1) >= len(task.cells):
                 break

@@ -47,8 +47,9 @@ def variational_steps(task: Task, rank: int | None) -> Steps:
     (n, m), n_cells = task.shape, len(task.cells)
     unit = task.size / np.sqrt(n_cells)
     task = replace(task, cells=replace(task.cells, values=task.cells.values / unit))
+    most = task.rank_with_covariances(rank)
     regressions = _Regressions(task)
-    rows = _fresh(task, task.loss.targets, rank or min(FIRST_RANK, task.most_rank))
+    rows = _fresh(task, task.loss.targets, rank or min(FIRST_RANK, most))
     noise, errors, pruned = 1.0, [np.inf] * 3, False
     precisions = np.ones(rows.means.shape[1])
     while True:
@@ -71,12 +72,12 @@ def variational_steps(task: Task, rank: int | None) -> Steps:
             pruned = pruned or not alive.all()
         rows, columns = (side.turned(np.eye(k)[:, alive]) for side in (rows, columns))
         precisions = (n + m + 2 * _VAGUE) / (np.diag(rows.moment + columns.moment) + 2 * _VAGUE)
-        crowded = rank is None and not pruned and next_rank(k, task.most_rank) > k
+        crowded = rank is None and not pruned and next_rank(k, most) > k
         left_to_do = min(errors[-1] / task.size, np.inf if crowded else change) * alive.any()
         yield Step(Factored(unit * rows.means, columns.means), unit**2 * error / 2, left_to_do)
 
         if crowded and change < _SETTLED / 10:
-            extra = next_rank(k, task.most_rank) - k
+            extra = next_rank(k, most) - k
             rows = rows.turned(np.eye(k, k + extra))
             rows.means[:, k:] = _fresh(task, residuals, extra).means
             precisions, errors = np.append(precisions, [precisions.max()] * extra), [np.inf] * 3
