@@ -102,7 +102,7 @@ class CompletionEstimator(
         check_positive("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)
         self._check_weights(data)
-        layout, cells = Layout.fit(data, self.scale)
+        layout, cells = Layout.fit(data, self._units())
         rank = self._given_rank(data.shape)
         with threads(self.n_jobs) as pool:
             rank = rank and min(rank, *cells.shape)
@@ -122,6 +122,10 @@ class CompletionEstimator(
             message = f"Columns with no values stay missing: {names}{more}."
             warnings.warn(message, EmptyColumnWarning, stacklevel=3)
         return self
+
+    def _units(self) -> Scale | None:
+        """How the values are standardised. None leaves them as they are."""
+        return self.scale
 
     def _given_rank(self, shape: tuple[int, int]) -> int | None:
         if self.n_components is None:

@@ -68,7 +68,7 @@ class Layout:
     outliers: Cells
 
     @classmethod
-    def fit(cls, data: Observations, scale: Scale) -> tuple[Self, Cells]:
+    def fit(cls, data: Observations, scale: Scale | None) -> tuple[Self, Cells]:
         """The layout, and the solver's cells."""
         cells, weightless = data.cells.split(_weightless(data.cells))
         if not len(cells):

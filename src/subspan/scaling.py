@@ -84,10 +84,13 @@ class Scaling:
     measured: Array  # Whether the scale rests on more than one value.
 
     @classmethod
-    def fit(cls, cells: Cells, is_table: bool, scale: Scale) -> tuple[Self, Array]:
-        """Learn the units, and list the cells that are gross outliers."""
+    def fit(cls, cells: Cells, is_table: bool, scale: Scale | None) -> tuple[Self, Array]:
+        """Learn the units, and list the gross outliers. With no ``scale``, nothing is changed."""
         summary = Summary.of(cells)
         outliers = np.empty(0, np.intp)
+        if scale is None:
+            same = 0.0, 1.0, -np.inf, np.inf, np.inf, True
+            return cls(*(np.full(cells.shape[1] + 1, field) for field in same)), outliers
         # An outlier distorts every statistic, so judge first, by column where a column is full.
         for _ in range(3):
             found = _find_outliers(cells, summary, outliers, scale == "columns" or is_table)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from subspan.datasets import make_sensor_table
 from subspan.metrics import coverage, rmse
 
 
@@ -108,3 +109,19 @@ def test_bad_requests_write_nothing(run, air, arguments, message):
     assert message in result.stderr
     assert not result.stdout
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_rows_that_are_times_are_filled_in_time(run, tmp_path):
+    truth = make_sensor_table(120, 4, observed=1, random_state=0)
+    shuffled = truth.mask(truth.index.to_series().dt.hour.eq(5), axis=0).sample(
+        frac=1, random_state=0
+    )
+    shuffled.to_csv(tmp_path / "in.csv", date_format="%d/%m/%Y %H:%M")
+    errors = {}
+    for flag in "", "--ignore-time":
+        summary = json.loads(run(f"complete in.csv -o out.csv --json {flag}").stdout)
+        filled = pd.read_csv(tmp_path / "out.csv", index_col=0).to_numpy()
+        errors[summary["time"]] = (
+            np.abs((filled - truth.loc[shuffled.index]) / truth.std()).sum().sum()
+        )
+    assert errors[True] < 0.4 * errors[False]

@@ -30,7 +30,11 @@ Output = Annotated[
     Path | None,
     _option("--output -o", "FILE", "Text, .xlsx, .parquet or .npy. By default, standard output."),
 ]
-Method = Annotated[str | None, _option("--method", "NAME", "default, als for speed, or monotone.")]
+METHOD_HELP = (
+    "default, als for speed, or a published method: monotone, grouse, nuclear-norm, soft-impute, apgl, "
+    "fpca, svt, iterated-svd, lmafit, optspace, gauss-newton or variational."
+)
+Method = Annotated[str | None, _option("--method", "NAME", METHOD_HELP)]
 Rank = Annotated[
     int | None, _option("--n-components", "N", "The rank. By default it is found.", min=0)
 ]
@@ -72,6 +76,10 @@ class Reading:
     ] = None
     separator: Annotated[str | None, _option("--separator", "TEXT", "Between fields.")] = None
     sheet: Annotated[str | None, _option("--sheet", "NAME", "The sheet or array to read.")] = None
+    dates: Annotated[
+        str | None, _option("--dates", "ORDER", "dmy or mdy, for dates such as 01/02/2024.")
+    ] = None
+    ignore_time: Annotated[bool, Option("--ignore-time", help="Give the rows no times.")] = False
 
     def options(self) -> dict[str, Any]:
         """The keywords of the readers in ``subspan.io``."""

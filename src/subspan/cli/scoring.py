@@ -38,7 +38,7 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Test cells. By default a fifth are held out.")
     ] = None,
     method: Annotated[
-        list[str] | None, Option(metavar="NAME", help="default or als; repeat it to compare.")
+        list[str] | None, Option(metavar="NAME", help="As for complete; repeat it to compare.")
     ] = None,
     n_components: options.Rank = None,
     json: options.Json = False,

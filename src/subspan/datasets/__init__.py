@@ -4,6 +4,7 @@ from subspan.datasets.completion import make_low_rank, make_ratings, make_sensor
 from subspan.datasets.faults import add_faults, add_outliers
 from subspan.datasets.pca import make_sources
 from subspan.datasets.regression import make_reduced_rank, make_trace_regression
+from subspan.datasets.sampled import make_sampled_matrix
 from subspan.datasets.streams import make_stream
 from subspan.datasets.unions import make_union
 
@@ -13,6 +14,7 @@ __all__ = [
     "make_low_rank",
     "make_ratings",
     "make_reduced_rank",
+    "make_sampled_matrix",
     "make_sensor_table",
     "make_sources",
     "make_stream",

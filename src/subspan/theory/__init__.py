@@ -1,4 +1,4 @@
-"""What can be recovered from data of a given size and quality, before any is collected."""
+"""Limits, risks and bounds: what data of a given size and quality can tell."""
 
 from subspan.theory.bounds import (
     bernstein_bound,
