@@ -40,7 +40,7 @@ def like_gaps(observed: Array, count: int, rng: np.random.Generator) -> Array:
 
 def _outages(observed: Array) -> Array:
     """The series, start and stop of each. Those in which no series reports are listed apart."""
-    (live,), heard = np.nonzero(observed.any(axis=1)), observed.any(axis=0)
+    live, heard = np.flatnonzero(observed.any(axis=1)), np.asarray(observed.any(axis=0))
     (times,), (_, starts, stops) = np.nonzero(heard), _runs(~heard[None])
     common = np.repeat(live, starts.size), np.tile(starts, live.size), np.tile(stops, live.size)
     series, starts, stops = _runs(~observed[live][:, heard])

@@ -31,8 +31,8 @@ Output = Annotated[
     _option("--output -o", "FILE", "Text, .xlsx, .parquet or .npy. By default, standard output."),
 ]
 METHOD_HELP = (
-    "default, als for speed, or a published method: monotone, grouse, nuclear-norm, soft-impute, apgl, "
-    "fpca, svt, iterated-svd, lmafit, optspace, gauss-newton or variational."
+    "default, als for speed, or a published method: monotone, grouse, nuclear-norm, soft-impute, "
+    "apgl, fpca, svt, iterated-svd, lmafit, optspace, gauss-newton or variational."
 )
 Method = Annotated[str | None, _option("--method", "NAME", METHOD_HELP)]
 Rank = Annotated[

@@ -98,7 +98,7 @@ class Opening(Reader):
 
     def doubtful_columns(self) -> list[int]:
         """Columns of text that may be sensors which began with a fault, if few lines were seen."""
-        kept, roles = set(map(self._position, self.options.keep)), self.habits.roles
+        kept, roles = set(map(self.position, self.options.keep)), self.habits.roles
         texts = [j for j, role in enumerate(roles) if role == Role.TEXT and j not in kept]
         return texts if self.lines.size < _FEW_LINES else []
 
