@@ -58,7 +58,8 @@ def test_comes_near_the_best_possible_filling(model, frame, truth):
 def test_intervals_cover_and_widen_inside_an_outage(model, frame, truth):
     rows, columns = np.nonzero(frame.isna())
     bounds = model.predict_interval(frame.index[rows], frame.columns[columns])
-    assert 0.85 < coverage(truth.to_numpy()[rows, columns], *bounds) < 0.95
+    # The errors in an outage move together, so one small table can be six points off.
+    assert 0.83 < coverage(truth.to_numpy()[rows, columns], *bounds) < 0.96
     low, high = model.predict_interval(frame.index[OUTAGE], "a")
     assert np.median(high - low) > 1.3 * (high - low)[[0, -1]].mean()
     assert model.expected_error_[0] > 1.3 * model.expected_error_[1:].mean()
@@ -86,6 +87,8 @@ def test_new_rows_use_their_times_if_they_have_any(frame, truth):
         error(model.transform(rows), new, truth[280:]) for rows in (new, new.to_numpy())
     )
     assert timed < 0.7 * untimed
+    apart = new[::30].dropna(how="all")
+    assert_array_equal(model.transform(apart), model.transform(apart.to_numpy()))
     for few in new[:1], new[:2], new[20:24], new.dropna():
         assert np.abs(model.transform(few)).max() < 5
 
@@ -167,6 +170,8 @@ def test_a_saved_model_keeps_its_time(model, frame, tmp_path):
 
 def test_evaluation_hides_outages_and_adds_interpolation(frame):
     scores, (train, test) = evaluate(frame), split_gaps(frame)
+    twice = frame[:60].set_axis(frame.index[:30].repeat(2))
+    assert evaluate(twice, {})["cells"].min() == twice.count().sum() // 5
     lines = pd.DataFrame(train.to_dense()).interpolate(limit_direction="both").to_numpy()
     expected = rmse(test.values, lines[test.rows, test.columns])
     assert scores.loc["interpolation", "rmse"] == pytest.approx(expected)

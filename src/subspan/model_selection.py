@@ -139,7 +139,7 @@ def evaluate(
     in_time = train.times is not None and Series.of(train.cells, train.times) is not None
     if test is None:
         split = split_gaps if in_time else split_cells
-        train, test = split(train, test_size, random_state=random_state)
+        train, test = split(train.by_position(), test_size, random_state=random_state)
     test = Observations(test)
     if not len(test):
         raise ValueError("The test data has no observed cells.")

@@ -13,9 +13,9 @@ SECONDS = (HOURS - pd.Timestamp(0)).total_seconds().to_numpy()
 def times(tmp_path, rng):
     """The times that are read from a file with these columns before two measurements."""
 
-    def times(columns, name="t.csv", **options):
+    def times(columns, name="t.csv", trend=0, **options):
         frame = pd.DataFrame(columns)
-        frame[["x", "y"]] = rng.random((len(frame), 2))
+        frame[["x", "y"]] = rng.random((len(frame), 2)) + np.reshape(trend, (-1, 1))
         write_frame(frame, tmp_path / name)
         return read_observations(tmp_path / name, **options).times
 
@@ -30,6 +30,18 @@ def times(tmp_path, rng):
         {"when": "%d/%m/%Y %H:%M"},
         {"when": "%m/%d/%y %I:%M %p"},
         {"when": "%d-%b-%Y %H:%M"},
+        {"when": "%Y-%m-%d %H:%M CET"},
+        {"when": "%Y-%m-%d_%H-%M-%S"},
+        {"when": "%d.%m.%Y %H.%M"},
+        {"when": "%d.%m.%Y %H:%M - %d.%m.%Y %H:59"},
+        {"when": "%H:%M %d/%m/%Y"},
+        {"when": "%y-%m-%d %H:%M"},
+        {"when": "%d %B %Y %H:%M"},
+        {"date": "%Y%m%d%H"},
+        {"timestamp": "%Y%m%d%H%M%S"},
+        {"date": "%Y-%m-%d", "hour": "%H00"},
+        {"date": "%Y-%m-%d", "time": "%H"},
+        {"date": "%Y-%m-%d", "stamp": "%Y-%m-%d %H:%M"},
         {"Date": "%d/%m/%Y", "Time": "%H.%M.%S"},
         {"Zeit": "%H:%M", "Datum": "%d.%m.%y"},
         {"date": "%b %d, %Y", "time": "%I:%M %p"},
@@ -51,8 +63,33 @@ def test_stored_dates_and_timestamps(times, column, name):
     assert_allclose(times({"timestamp": column}, name).elapsed, SECONDS, rtol=0, atol=1e-3)
 
 
-def test_a_clock_alone_goes_round(times):
-    assert_allclose(np.diff(times({"time": HOURS.strftime("%H:%M")}).elapsed), 3600)
+@pytest.mark.parametrize(
+    "layout", ["%b-%y", "%B %Y", "%Y-%m", "%Y%m", "%d/%m/%y", "%m/%d/%Y", "%d%m%Y"]
+)
+def test_months_over_decades(times, layout):
+    months = pd.date_range("1962-01-01", periods=500, freq="MS")
+    assert (
+        pd.to_datetime(times({"date": months.strftime(layout)}).clock, unit="s") == months
+    ).all()
+
+
+def test_midnight_as_24_and_iso_among_other_dates(times):
+    written = (HOURS - pd.Timedelta("1min")).strftime("%d/%m/%Y ") + [
+        f"{h or 24}:00" for h in HOURS.hour
+    ]
+    written = written.where(np.arange(60) % 7 > 0, HOURS.strftime("%Y-%m-%d %H:%M"))
+    assert_allclose(times({"when": written}).elapsed, SECONDS, rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_clock_alone_goes_round(times, direction):
+    found = times({"time": HOURS.strftime("%H:%M")[::direction]})
+    assert_allclose(np.diff(found.elapsed), 3600 * direction)
+
+
+def test_other_digits_give_no_times(times):
+    found = times({"when": ["\uff10\uff19:\uff11\uff11"] * 20})
+    assert found is None or np.isnan(found.clock).all()
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
@@ -74,11 +111,12 @@ def test_day_and_month_that_stay_open_stop_the_reading(times, rng):
     days, months = rng.integers(1, 13, (2, 40))
     column = {"seen": [f"{d}/{m}/2024" for d, m in zip(days, months, strict=True)]}
     with pytest.raises(ValueError, match=r"'seen'.*--dates dmy"):
-        times(column)
+        times(column, trend=months)
+    assert times(column) is None  # The readings owe nothing to the dates.
     for order, expected in ("dmy", months), ("mdy", days):
         assert (pd.to_datetime(times(column, dates=order).clock, unit="s").month == expected).all()
-    assert times(column, ignore_time=True) is None
-    assert times(column, keep="seen") is None
+    assert times(column, trend=months, ignore_time=True) is None
+    assert times(column, trend=months, keep="seen") is None
 
 
 def test_the_row_ids_of_a_list_are_times_only_if_they_look_it(tmp_path, rng):

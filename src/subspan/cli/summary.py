@@ -41,6 +41,7 @@ def summarise(
         "rank": model.rank_,
         "link": model.has_link_,
         "time": getattr(model, "has_time_", False),
+        "untimed_rows": 0 if table.times is None else int(np.isnan(table.times.clock).sum()),
         "converged": bool(model.converged_),
         "columns": [
             {"name": column.name, "role": column.role, **measured.get(column.position, {})}
@@ -104,6 +105,8 @@ def _findings(summary: dict[str, Any]) -> Iterator[str]:
     )
     if summary["time"]:
         yield "Rows are times, so a gap is also estimated from the rows before and after it."
+        if untimed := summary["untimed_rows"]:
+            yield f"No time could be read for {counted(untimed, 'row')}."
     if "filled" in summary:
         yield f"Filled {counted(summary['filled'], 'gap')} and left {summary['left']:,}."
     if empty := summary["empty_columns"]:

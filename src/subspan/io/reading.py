@@ -72,7 +72,7 @@ def read_observations(source: Source, **options: Any) -> Observations:
 
 
 def read_pairs(
-    source: Source, rows: Iterable[Any], columns: Iterable[Any], **options: Any
+    source: Source, rows: Iterable[Any], columns: Iterable[Any], /, **options: Any
 ) -> tuple[Array, Array]:
     """Read a list of row id and column id, matched to a model's labels.
 

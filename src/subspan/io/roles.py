@@ -10,7 +10,8 @@ import polars as pl
 from subspan._typing import Array
 from subspan.io.grid import as_text
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = f"({'|'.join(MONTHS)})[a-z]*"
 TIME = (
     r"(?i)^\s*(\d{1,4}[-/]\d\d?[-/]\d+|\d\d?\.\d\d?\.\d\d+|\d{4}\.\d\d?\.\d|\d{4}-\d\d$|\d\d?:\d\d"
     rf"|(\d\d?[ -])?{_MONTH}[ -]\d)"

@@ -19,6 +19,7 @@ from subspan.io.workbooks import SheetGrid
 from subspan.observations import Observations
 from subspan.observations.labels import Labels, as_labels
 from subspan.observations.times import Times
+from subspan.solvers.temporal.rows import has_memory
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,19 @@ class Table:
         lines[self.row_ids.codes[:, 0]] = self.structure.lines
         cells = self.grid.cells[:, [each.position for each in columns]][lines]
         texts = {each.name: as_text(part) for each, part in zip(columns, cells, strict=True)}
-        return read_times(texts, self.options.dates)
+        readings = read_times(texts, self.options.dates)
+        if len(readings) < 2:
+            return next(iter(readings), None)
+        data = self._triplets()
+        if any(has_memory(data.cells, self._on_rows(data, times)) for times in readings):
+            raise ValueError(
+                f"Nothing shows whether the dates in {', '.join(map(repr, texts))} have the day or "
+                "the month first. Pass --dates dmy or --dates mdy, or --ignore-time."
+            )
+        return None
+
+    def _on_rows(self, data: Observations, times: Times) -> Times:
+        return times.take(self.row_ids.labels.get_indexer(pd.Index(data.row_axis.ids())))
 
     def observations(self, *, as_list: bool = False) -> Observations:
         """The observed cells, in the order of the file, with the ``times`` of their rows.
@@ -114,10 +127,7 @@ class Table:
         in any order and with some of them absent.
         """
         data = self._triplets() if self.is_long or as_list else Observations(self.to_frame())
-        if self.times is None:
-            return data
-        rows = self.row_ids.labels.get_indexer(pd.Index(data.row_axis.ids()))
-        return Observations(data, times=self.times.take(rows))
+        return Observations(data, times=self.times and self._on_rows(data, self.times))
 
     def _triplets(self) -> Observations:
         rows, columns = self._labels()

@@ -1,143 +1,119 @@
 """The times of the rows, from the columns that hold dates and times."""
 
-import warnings
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 import polars as pl
-from pandas.tseries.api import guess_datetime_format
 
 from subspan._typing import Array
+from subspan.io.dates import as_numbers, days_since_1970, read_clocks, read_dates
 from subspan.io.roles import TIME, time_word
-from subspan.observations.times import DAY, FEWEST_TIMES, HOUR, Times
+from subspan.observations.times import DAY, HOUR, Times
 
-_CLOCK = r"(?i)^\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?\s*([ap]m)?$"
-_ZONE = r"(?i)(:\d\d(?:[.,]\d+)?)\s*(?:z|utc|gmt|([+-]\d\d):?(\d\d)?)$"
-_DAY_OR_MONTH = r"^(\d\d?)[-/.](\d\d?)[-/.]\d"
-_UNITS = {"year": 365.2425 * DAY, "month": 30.436875 * DAY, "day": DAY, "hour": HOUR, "minute": 60}
+_CLOCK_ALONE = r"(?i)^[0-9][0-9]?[:.][0-9]{2}([:.][0-9]{2}([.,][0-9]+)?)?\s*([ap]m)?$"
+_DAYS_IN = {"year": 365.2425, "month": 30.436875, "day": 1}
 
 
-def read_times(columns: Mapping[str, pl.Series], order: str | None) -> Times | None:
+def read_times(columns: Mapping[str, pl.Series], order: str | None) -> list[Times]:
     """From a date, a time of day, both, or numbers such as the year or a timestamp.
 
     The columns are texts by name. ``order`` is "dmy", "mdy", or None to decide from the dates.
+    There are several results if that stays open, and none if the columns give no times.
     """
-    dates, clocks, numbers = dict[str, pl.Series](), list[pl.Series](), dict[str, Array]()
+    dates, clocks, numbers = list[pl.Series](), list[pl.Series](), dict[str, Array]()
     for name, cells in columns.items():
-        texts = cells.str.strip_chars().replace("", None)
+        texts, word = cells.str.strip_chars().replace("", None), time_word(name)
         sample = texts.drop_nulls().head(1000)
-        if sample.str.replace(",", ".").cast(pl.Float64, strict=False).null_count() == 0:
-            values = texts.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
-            numbers.setdefault(time_word(name), np.where(np.isfinite(values), values, np.nan))
-        elif _is_clock(sample, time_word(name)):
-            clocks.append(texts)
+        if not np.isnan(as_numbers(sample)).any():
+            numbers |= {word: as_numbers(texts)} if word and word not in numbers else {}
+        elif _is_clock(sample, word):
+            clocks.append(
+                texts.str.replace(r"^(\d+)\.", "$1:").str.replace(r"^(\d+:\d\d)\.", "$1:")
+            )
         elif sample.str.contains(TIME).sum() > 0.9 * len(sample):
-            dates[name] = texts
-    numbers.pop("", None)
-    if not (dates or clocks or numbers):
-        return None
+            dates.append(texts)
 
-    within = _time_of_day(clocks[0]) if clocks else _sum(numbers, "hour", "minute")
-    if dates:
-        return _dated(*next(iter(dates.items())), within, order)
-    days = _numbered(numbers)
-    if days is None:  # A clock alone goes round at midnight.
-        days = DAY * np.cumsum(np.diff(within, prepend=0) < -DAY / 2)
-    return Times.on_clock(_joined(days, within))
+    options, offsets = _numbered(numbers, order), np.zeros(1)
+    for texts in dates:
+        readings, ahead = read_dates(texts, order)
+        if _count_distinct(readings) > _count_distinct(options):
+            options, offsets = readings, ahead
+    within = read_clocks(clocks[0])[0] if clocks else _time_of_day(numbers, bool(options))
+    if within is not None:
+        # A date that has its own time of day needs no other, and a clock alone goes round.
+        options = [o if (np.nan_to_num(o) % DAY).any() else o + within for o in options]
+        options = options or [np.unwrap(np.nan_to_num(within), period=DAY) + 0 * within]
+    elif not options and "time" in numbers:
+        options = _stamped(numbers["time"], order)
+    return [
+        Times(clock - offsets, clock) if offsets.any() else Times.on_clock(clock)
+        for clock in _likeliest(options)
+    ]
+
+
+def _count_distinct(readings: list[Array]) -> int:
+    return np.unique(readings[0]).size if readings else 0
 
 
 def _is_clock(sample: pl.Series, word: str) -> bool:
     """Written with points, as 18.00.00, a time of day can pass for a date."""
-    is_clock = sample.str.contains(_CLOCK)
-    return is_clock.sum() > 0.9 * len(sample) and (
+    return sample.str.contains(_CLOCK_ALONE).sum() > 0.9 * len(sample) and (
         word in ("time", "hour") or bool(sample.str.contains(r":|\.00").any())
     )
 
 
-def _time_of_day(texts: pl.Series) -> Array:
-    parts = texts.str.to_lowercase().str.extract_groups(
-        r"^(\d\d?)[:.](\d\d)(?:[:.](\d\d(?:\.\d+)?))?[,\d]*\s*([ap])?"
-    )
-    *fields, half = parts.struct.unnest()
-    hours, minutes, seconds = (field.cast(pl.Float64).to_numpy() for field in fields)
-    hours = np.where(half.is_null(), hours, hours % 12 + 12 * half.eq_missing("p").to_numpy())
-    return np.asarray(HOUR * hours + 60 * minutes + np.nan_to_num(seconds))
+def _time_of_day(numbers: Mapping[str, Array], is_dated: bool) -> Array | None:
+    """From an hour and a minute. Beside a date, the hour may be called the time, or be 1830."""
+    hours = numbers.get("hour", numbers.get("time") if is_dated else None)
+    if hours is None:
+        return 60 * numbers["minute"] if "minute" in numbers else None
+    largest = np.nan_to_num(hours).max()
+    if is_dated and 24 < largest <= 240_000:
+        written = hours * (100 if largest <= 2400 else 1)
+        hours = written // 10_000 + written // 100 % 100 / 60 + written % 100 / HOUR
+    return np.asarray(HOUR * hours + 60 * numbers.get("minute", 0))
 
 
-def _sum(numbers: Mapping[str, Array], *units: str) -> Array:
-    return np.asarray(sum(_UNITS[unit] * numbers[unit] for unit in units if unit in numbers))
+def _numbered(numbers: Mapping[str, Array], order: str | None) -> list[Array]:
+    """From a timestamp, a date in parts, or a count of years, months or days."""
+    if "timestamp" in numbers:
+        return _stamped(numbers["timestamp"], order)
+    if "date" in numbers:
+        if np.nan_to_num(numbers["date"]).max() < 1e5:  # A spreadsheet's count of days.
+            return [np.round((numbers["date"] - 25_569) * DAY, 3)]
+        return _stamped(numbers["date"], order)
+    parts = {unit: numbers[unit] for unit in _DAYS_IN if unit in numbers}
+    if len(parts) == 3:
+        return [DAY * days_since_1970(*parts.values())]
+    days = np.sum([_DAYS_IN[unit] * values for unit, values in parts.items()], axis=0)
+    return [DAY * (days if set(parts) == {"day"} else np.round(days))] if parts else []
 
 
-def _joined(days: Array, within: Array) -> Array:
-    """A date that has its own time of day needs no other."""
-    return days if (np.nan_to_num(days) % DAY).any() else days + within
+def _stamped(stamps: Array, order: str | None) -> list[Array]:
+    """Digits that all spell dates, as 202403051800 does, or else seconds or finer since 1970."""
+    size = np.median(np.nan_to_num(stamps))
+    digits = len(f"{size:.0f}")
+    if 6 <= digits <= 14 and not (stamps % 1 > 0).any():
+        texts = pl.Series(stamps, nan_to_null=True).cast(pl.Int64, strict=False).cast(pl.String)
+        layouts = [(r"^((?:19|20)..)(..)(..)?(..)?(..)?(..)?$", "$1-$2-$3 $4:$5:$6")]
+        layouts += [(r"^(..?)(..)((?:19|20)..)$", "$1-$2-$3")]
+        for pattern, layout in layouts:
+            if texts.str.contains(pattern).all():
+                spelled = texts.str.replace(pattern, layout).str.replace("::$", ":00")
+                readings = read_dates(spelled.str.replace("-? :.*", ""), order)[0]
+                if readings and np.array_equal(np.isnan(readings[0]), np.isnan(stamps)):
+                    return readings
+    return [stamps / 1000 ** np.ceil(np.log10(max(size / 1e11, 1)) / 3)]
 
 
-def _numbered(numbers: Mapping[str, Array]) -> Array | None:
-    """Seconds from a calendar date in parts, a count of years, months or days, or a timestamp."""
-    stamp = next((numbers[word] for word in ("date", "timestamp") if word in numbers), None)
-    if stamp is None and {"year", "month", "day"} <= set(numbers):
-        stamp = 10_000 * numbers["year"] + 100 * numbers["month"] + numbers["day"]
-    if stamp is None and {"year", "month", "day"} & set(numbers):
-        return DAY * np.round(_sum(numbers, "year", "month", "day") / DAY, 6)
-    if (stamp := numbers.get("time") if stamp is None else stamp) is None:
-        return None
-    size = np.median(np.nan_to_num(stamp))
-    if 1600e4 < size < 2200e4:
-        written = pl.Series(stamp, nan_to_null=True).cast(pl.Int64, strict=False).cast(pl.String)
-        if np.isfinite(days := _seconds(written, "%Y%m%d")).mean() > 0.9:
-            return days
-    if "date" in numbers and size < 1e5:  # A spreadsheet's count of days.
-        return np.asarray((stamp - 25_569) * DAY)
-    return np.asarray(stamp / 1000 ** np.ceil(np.log10(max(size / 1e11, 1)) / 3))
-
-
-def _dated(name: str, texts: pl.Series, within: Array, order: str | None) -> Times:
-    _, hours, minutes = texts.str.extract_groups(_ZONE).struct.unnest()
-    offsets = HOUR * hours.cast(pl.Float64).fill_null(0).to_numpy()
-    offsets = offsets + np.copysign(60 * minutes.cast(pl.Float64).fill_null(0).to_numpy(), offsets)
-    texts = texts.str.replace(_ZONE, "$1").str.replace(r"\s(\d\d?)\.(\d\d)\.(\d\d)$", " $1:$2:$3")
-
-    first, second = texts.str.extract_groups(_DAY_OR_MONTH).struct.unnest().cast(pl.Int8)
-    options = [True] if (first > 12).any() else [False] if (second > 12).any() else [False, True]
-    if first.null_count() == len(first) or order is not None:
-        options = [order == "dmy" and first.null_count() < len(first)]
-    clocks = [_joined(_parsed(texts, day_first), within) for day_first in options]
-    clock = clocks[0] if len(clocks) == 1 else _more_regular(clocks)
-    if clock is None:
-        raise ValueError(
-            f"Nothing shows whether the dates in column {name!r}, such as "
-            f"{texts.drop_nulls()[0]!r}, have the day or the month first. Pass --dates dmy or "
-            "--dates mdy, or --ignore-time."
-        )
-    return Times(clock - offsets, clock) if offsets.any() else Times.on_clock(clock)
-
-
-def _parsed(texts: pl.Series, day_first: bool) -> Array:
-    """All in the format of the first, and any others one by one. What is no date gives NaN."""
-    texts = pl.select(pl.when(texts.str.contains(TIME)).then(texts)).to_series()
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        layout = guess_datetime_format(texts.drop_nulls()[0], day_first)
-        seconds = _seconds(texts, layout) if layout else np.full(len(texts), np.nan)
-        rest = np.flatnonzero(np.isnan(seconds) & texts.is_not_null().to_numpy())
-        seconds[rest] = _seconds(texts[rest], "mixed", day_first)
-    return seconds
-
-
-def _seconds(texts: pl.Series, layout: str, day_first: bool = False) -> Array:
-    cells = pd.Index(texts.to_numpy(), dtype=object)
-    dates = pd.to_datetime(cells, format=layout, dayfirst=day_first, errors="coerce", utc=True)
-    return np.array(Times.of_dates(dates).clock)
-
-
-def _more_regular(clocks: list[Array]) -> Array | None:
-    """The reading with clearly fewer breaks. Either will do if they give the same spacing."""
+def _likeliest(clocks: list[Array]) -> list[Array]:
+    """Those with the fewest breaks; and of these, one that runs in the order of the lines."""
     spacings = [np.diff(np.unique(clock[np.isfinite(clock)])) for clock in clocks]
-    if min(each.size for each in spacings) < FEWEST_TIMES - 1:
-        return clocks[0]
-    breaks = [each.mean() / np.median(each) for each in spacings]
-    in_step = not np.diff(np.argsort(clocks, kind="stable"), axis=0).any()
-    if max(breaks) > 2 * min(breaks) or in_step:
-        return clocks[int(np.argmin(breaks))]
-    return None
+    breaks = [each.mean() / np.median(each) if each.size else 1 for each in spacings]
+    clocks = [clocks[k] for k in np.argsort(breaks, kind="stable") if breaks[k] <= 2 * min(breaks)]
+    for clock in clocks:
+        steps = np.diff(clock[np.isfinite(clock)])
+        if (steps >= 0).all() or (steps <= 0).all():
+            return [clock]
+    alike = all(np.array_equal(*np.argsort([clocks[0], c], kind="stable")) for c in clocks)
+    return clocks[:1] if alike else clocks

@@ -227,6 +227,12 @@ class Observations:
         subset.cells = self.cells[keep]
         return subset
 
+    def by_position(self) -> Self:
+        """The same cells and times, without the row labels, which may repeat."""
+        other = type(self)(self, times=self.times)
+        other.row_axis = Axis("row", self.shape[0])
+        return other
+
     def describe(self, cell: int) -> str:
         """Where an observation is, such as ``row 3, column 'ozone'``."""
         row, column = self.rows[cell], self.columns[cell]

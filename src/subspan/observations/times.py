@@ -8,7 +8,6 @@ import pandas as pd
 from subspan._typing import Array
 
 HOUR, DAY = 3600.0, 86_400.0
-FEWEST_TIMES = 12  # With fewer, there are no dynamics to learn.
 _EPOCH = pd.Timestamp(0).as_unit("s")
 _SECOND = pd.Timedelta(1, "s").as_unit("s")
 

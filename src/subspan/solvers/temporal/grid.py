@@ -7,25 +7,39 @@ import numpy as np
 from subspan._typing import Array
 
 LEAD = 32  # Nodes before the first row, in which the dynamics reach their usual spread.
-_LONGEST_BREAK = 8  # In nodes. In a longer break, each node stands for several steps.
+_SHORT_BREAK, _LONG_BREAK = 8, 96  # In nodes. Beyond these, a node stands for several steps.
+_RECURRING = 10
 _MOST_NODES_PER_ROW = 3.0
+_SPARE_NODES = 5000
 
 
-def choose_step(elapsed: Array) -> float:
-    """The usual spacing of sorted times, or a finer one if many are closer than that."""
-    spacings = np.diff(elapsed)
-    spacings = spacings[spacings > 0]
-    for step in np.quantile(spacings, [0.1, 0.25], method="lower"):
-        finer = step < 0.7 * np.median(spacings)
-        if finer and _spans(spacings, step)[1].mean() <= _MOST_NODES_PER_ROW:
-            return float(step)
-    return float(np.median(spacings))
+class Spacing(NamedTuple):
+    """The seconds between nodes, and the steps in the longest break that is routine, as nights are.
 
+    The dynamics learn routine breaks along with the rest, so those need few nodes.
+    """
 
-def _spans(spacings: Array, step: float) -> tuple[Array, Array]:
-    """Each spacing in steps, and in nodes. Rows at one time are half a step apart."""
-    steps = np.maximum(spacings / step, 0.5)
-    return steps, np.clip(np.round(steps), 1, _LONGEST_BREAK).astype(np.intp)
+    step: float
+    routine: float
+
+    @classmethod
+    def of(cls, elapsed: Array) -> Self:
+        """The usual spacing of sorted times, or a finer one if many are closer than that."""
+        spacings = np.diff(elapsed)
+        spacings = spacings[spacings > 0]
+        step = float(np.median(spacings))
+        for finer in np.quantile(spacings, [0.1, 0.25], method="lower"):
+            nodes = np.clip(np.round(spacings / finer), 1, _SHORT_BREAK)
+            if finer < 0.7 * step and nodes.mean() <= _MOST_NODES_PER_ROW:
+                step = float(finer)
+                break
+        breaks = spacings[spacings > _SHORT_BREAK * step] / step
+        return cls(step, float(1.5 * np.median(breaks)) if breaks.size >= _RECURRING else 0.0)
+
+    def isolated(self, elapsed: Array) -> Array:
+        """The rows that have a break on both sides."""
+        is_break = np.diff(elapsed, prepend=-np.inf, append=np.inf) > 1.5 * _SHORT_BREAK * self.step
+        return np.asarray(is_break[:-1] & is_break[1:])
 
 
 class Grid(NamedTuple):
@@ -35,8 +49,13 @@ class Grid(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, elapsed: Array, step: float) -> Self:
-        steps, counts = _spans(np.diff(elapsed), step)
+    def of(cls, elapsed: Array, spacing: Spacing) -> Self:
+        steps = np.maximum(np.diff(elapsed) / spacing.step, 0.5)  # Even between rows at one time.
+        is_rare = steps > max(spacing.routine, _SHORT_BREAK)
+        most = np.clip(
+            (steps.size + _SPARE_NODES) // max(is_rare.sum(), 1), _SHORT_BREAK, _LONG_BREAK
+        )
+        counts = np.clip(np.round(steps), 1, np.where(is_rare, most, _SHORT_BREAK)).astype(np.intp)
         weights = np.concatenate([[0.05], np.ones(LEAD), np.repeat(counts / steps, counts)])
         return cls(LEAD + np.append(0, counts.cumsum()), np.maximum(weights, 0.01))
 

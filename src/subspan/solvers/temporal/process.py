@@ -13,7 +13,7 @@ from subspan.linalg.threads import Threads
 from subspan.progress import report
 from subspan.solvers.temporal.cycles import Calendar, Cycles
 from subspan.solvers.temporal.dynamics import Dynamics, Smoother
-from subspan.solvers.temporal.grid import LEAD, Grid, bridge
+from subspan.solvers.temporal.grid import LEAD, Grid, Spacing, bridge
 from subspan.solvers.temporal.learning import Regressions
 from subspan.solvers.temporal.network import connect
 
@@ -36,7 +36,7 @@ class Smoothed(NamedTuple):
 class Process:
     """``z = cycles + scales * x``, where ``x`` follows the dynamics below some hidden factors."""
 
-    step: float
+    spacing: Spacing
     cycles: Cycles
     scales: Array
     dynamics: Dynamics
@@ -73,10 +73,10 @@ class Learner:
     """Alternately draws the gaps under the dynamics, and fits the dynamics to the draw."""
 
     def __init__(
-        self, z: Array, grid: Grid, calendar: Calendar, step: float, n_factors: int,
+        self, z: Array, grid: Grid, calendar: Calendar, spacing: Spacing, n_factors: int,
         rng: np.random.Generator, threads: Threads,
     ) -> None:  # fmt: skip
-        self._grid, self._calendar, self._step = grid, calendar, step
+        self._grid, self._calendar, self._spacing = grid, calendar, spacing
         self._rng, self._threads, self._n_factors = rng, threads, n_factors
         self._usual = calendar.cycles(z, shrink=False).at(calendar.clock)
         for _ in range(3):
@@ -134,7 +134,8 @@ class Learner:
     def process(self) -> Process:
         """The model so far, with the last few dynamics averaged to cut the noise of the draws."""
         taps = np.mean([dynamics.taps for dynamics in self._recent], axis=0)
-        return Process(self._step, self._cycles, self._scales, replace(self._recent[-1], taps=taps))
+        dynamics = replace(self._recent[-1], taps=taps)
+        return Process(self._spacing, self._cycles, self._scales, dynamics)
 
     def _fit_cycles(self, completed: Array) -> None:
         self._cycles = self._calendar.cycles(completed)

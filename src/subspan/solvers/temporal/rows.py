@@ -12,6 +12,7 @@ from subspan.observations.times import Times
 from subspan.solvers.outcome import Solution
 from subspan.solvers.temporal.grid import bridge
 
+_FEWEST_TIMES = 12
 _MOST_GAPS_PER_CELL = 20
 _MOST_CELLS = 60_000_000
 _MOST_SERIES = 10_000
@@ -62,8 +63,26 @@ class Series(NamedTuple):
         cells.transposed().write_into(table)
         return cls(table.take(rows, axis=1), rows, times.take(rows))
 
+    def remembers(self) -> bool:
+        """Whether there is enough to learn from, and successive readings are clearly correlated."""
+        known = ~np.isnan(self.values)
+        if min(np.unique(self.times.elapsed).size, 1.5 * known.sum()) < _FEWEST_TIMES:
+            return False
+        scores = []
+        for values, seen in zip(self.values, known, strict=True):
+            if seen.sum() > 2 and (readings := values[seen] - values[seen].mean()).any():
+                correlation = readings[1:] @ readings[:-1] / (readings @ readings)
+                scores.append(readings.size * correlation**2)
+        return bool(sum(scores) > len(scores) + 3 * np.sqrt(2 * len(scores)))
+
     def interpolated(self, n_rows: int) -> Array:
         """The table by straight lines in time; NaN in a row with no time, or an empty column."""
         table = np.full((n_rows, len(self.values)), np.nan)
         table[self.rows] = bridge(self.values, self.times.elapsed, np.nan).T
         return table
+
+
+def has_memory(cells: Cells, times: Times) -> bool:
+    """Whether a fit would try these times."""
+    series = Series.of(cells, times)
+    return series is not None and series.remembers()

@@ -19,7 +19,6 @@ from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import count_cells
 from subspan.linalg.threads import Threads
-from subspan.observations.times import FEWEST_TIMES
 from subspan.outages import like_gaps
 from subspan.progress import report
 from subspan.solvers.bayes.trials import Calibration, advantage
@@ -27,7 +26,7 @@ from subspan.solvers.outcome import Outcome, Problem
 from subspan.solvers.temporal.blend import Blend
 from subspan.solvers.temporal.cycles import Calendar
 from subspan.solvers.temporal.evidence import Evidence, Habits
-from subspan.solvers.temporal.grid import LEAD, Grid, choose_step
+from subspan.solvers.temporal.grid import LEAD, Grid, Spacing
 from subspan.solvers.temporal.power import Power
 from subspan.solvers.temporal.process import Learner
 from subspan.solvers.temporal.rows import Series, Static, Timing
@@ -63,7 +62,7 @@ def fit_in_time(
     """
     cells, threads = timing.spread(problem.cells), problem.threads
     series = Series.of(cells, timing.times)
-    if series is None or not _remembers(series):
+    if series is None or not series.remembers():
         return None
 
     rng = copy.deepcopy(problem.rng)
@@ -108,9 +107,9 @@ def _learn(
     threads: Threads,
 ) -> tuple[Learner, Habits, Estimates]:  # fmt: skip
     """Learn the dynamics, and on the way estimate the cells that each turn holds out."""
-    times, step = series.times, choose_step(series.times.elapsed)
+    times, spacing = series.times, Spacing.of(series.times.elapsed)
     z = power.inverse(series.values, np.arange(len(series.values))[:, None])
-    places = Grid.of(times.elapsed, step), Calendar.of(times.clock, step), step
+    places = Grid.of(times.elapsed, spacing), Calendar.of(times.clock, spacing.step), spacing
     learner = Learner(np.where(turns[0], np.nan, z), *places, n_factors, rng, threads)
     learner.settle(int(np.clip(_SETTLING_WORK // z.size, 4, 10)))
     habits, found = Habits.fit(learner.series[:, LEAD:]), list[Estimates]()
@@ -124,19 +123,6 @@ def _learn(
     learner.see(z)
     learner.iterate()
     return learner, habits, _joined(found)
-
-
-def _remembers(series: Series) -> bool:
-    """Whether there is enough to learn from, and successive readings are clearly correlated."""
-    known = ~np.isnan(series.values)
-    if min(np.unique(series.times.elapsed).size, 1.5 * known.sum()) < FEWEST_TIMES:
-        return False
-    scores = []
-    for values, seen in zip(series.values, known, strict=True):
-        if seen.sum() > 2 and (readings := values[seen] - values[seen].mean()).any():
-            correlation = readings[1:] @ readings[:-1] / (readings @ readings)
-            scores.append(readings.size * correlation**2)
-    return bool(sum(scores) > len(scores) + 3 * np.sqrt(2 * len(scores)))
 
 
 def _some_rows(cells: Cells, rng: np.random.Generator) -> Cells:

@@ -36,7 +36,7 @@ def estimate(
     threads: Threads, start: Array | None = None,
 ) -> Iterator[Estimates]:  # fmt: skip
     """The ``wanted`` gaps of the linked series ``z`` in reading order, a few series at a time."""
-    grid = Grid.of(times.elapsed, process.step)
+    grid = Grid.of(times.elapsed, process.spacing)
     smoothed = process.smooth(z, grid, times.clock, threads, start)
     surroundings = habits.survey(smoothed)
     for block in np.array_split(np.arange(len(z)), min(len(z), 1 + wanted.sum() // 2**14)):
@@ -99,8 +99,11 @@ class Timeline:
     ) -> Self:  # fmt: skip
         power, process, m = model.power, model.process, len(series.values)
         z, parts = power.inverse(series.values, np.arange(m)[:, None]), []
+        wanted = np.isnan(z)
+        # The dynamics were not calibrated on rows that stand alone, and the factor model was.
+        wanted[:, process.spacing.isolated(series.times.elapsed) & ~wanted.all(axis=0)] = False
         for found in estimate(
-            z, np.isnan(z), series.times, power, process, model.habits, threads, start
+            z, wanted, series.times, power, process, model.habits, threads, start
         ):
             rows, scales = series.rows[found.places], process.scales[found.series]
             corrections, sizes = model.blend(found.evidence)
@@ -163,7 +166,7 @@ class Timeline:
         if not self.gaps.keys.size:
             return np.empty((n_draws, 0))
         order, (rows, columns) = self.times.in_order(), self.cells()
-        grid = Grid.of(self.times.elapsed[order], self.model.process.step)
+        grid = Grid.of(self.times.elapsed[order], self.model.process.spacing)
         nodes = np.zeros(self.times.elapsed.size, np.intp)
         nodes[order] = grid.nodes
         gaps = grid.spread(np.zeros((self._n_columns, order.size), bool), True)
