@@ -1,9 +1,14 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import settings
 
 import subspan
 from subspan.datasets import make_low_rank
+
+# The tests run in several processes, which inherit this. More BLAS threads would only spin.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -94,7 +94,7 @@ __all__ = [
     "model_selection",
     "theory",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "ALS": "completion",

@@ -17,8 +17,9 @@ from subspan.solvers.temporal.grid import LEAD, Grid, Spacing, bridge
 from subspan.solvers.temporal.learning import Regressions
 from subspan.solvers.temporal.network import connect
 
-_DRAW_STEPS = 10
+_DRAW_STEPS = 8
 _MEAN_STEPS = 60
+_SMALL = 150_000  # Cells. In a smaller table, the cycles are fitted at every iteration.
 _TOL = 3e-3
 _FREEDOM = 2.0  # Times count as under Student's t, so that a few wild ones do not set the dynamics.
 
@@ -79,7 +80,7 @@ class Learner:
         self._grid, self._calendar, self._spacing = grid, calendar, spacing
         self._rng, self._threads, self._n_factors = rng, threads, n_factors
         self._usual = calendar.cycles(z, shrink=False).at(calendar.clock)
-        for _ in range(3):
+        for _ in range(3 if z.size < _SMALL else 2):
             rest = bridge(grid.spread(z - self._usual, np.nan))
             self._fit_cycles(self._usual + rest[:, grid.nodes])
         x = bridge(grid.spread(z - self._usual, np.nan))
@@ -87,7 +88,7 @@ class Learner:
         x /= self._scales[:, None]
         self.draw = np.vstack([_first_factors(x, n_factors, rng), x]).astype(np.float32)
         self._regressions = Regressions(self.draw.var(axis=1, dtype=float), n_factors)
-        self._recent: list[Dynamics] = []
+        self._recent, self._n_iter = list[Dynamics](), 0
         self._observe(z)
 
     @property
@@ -99,14 +100,11 @@ class Learner:
         """Learn from the start. The neighbours are chosen anew as the draws improve."""
         for done in range(n_iter):
             report("learning the dynamics", done, n_iter)
-            if done in (0, 2, 5):
-                self._regressions.use(connect(self.draw[:, LEAD:], self._counts, self._n_factors))
-            self.iterate()
+            self.iterate(rewire=done in (0, 2, 5))
 
     def see(self, z: Array) -> None:
         """Go on with other cells observed, and forget those that no longer are."""
         self._observe(z)
-        self._redraw()
         self.iterate()
         del self._recent[:-1]
 
@@ -117,19 +115,22 @@ class Learner:
         self._counts = np.append(np.full(self._n_factors, counts.max()), counts)
         self._put(np.where(np.isnan(z), self._completed(), z))
 
-    def iterate(self) -> None:
-        weights = self._grid.weights.copy()
+    def iterate(self, *, rewire: bool = False) -> None:
+        weights, self._n_iter = self._grid.weights.copy(), self._n_iter + 1
         if self._recent:
-            self._fit_cycles(completed := self._completed())
-            self._put(completed)
+            self._redraw()
+            if self._n_iter % (1 if self.draw.size < _SMALL else 3) == 0:
+                self._fit_cycles(completed := self._completed())
+                self._put(completed)
             energies = self._energies() * weights
             trust = (_FREEDOM + 1) / (_FREEDOM + energies)
             weights *= trust * energies.sum() / (energies @ trust + 1e-20)
         weights[: LEAD + 1] = 0
+        if rewire:
+            self._regressions.use(connect(self.draw[:, LEAD:], self._counts, self._n_factors))
         rounds = 1 if self._recent else 3
         dynamics = self._regressions.fit(self.draw, weights, self._counts, rounds, self._threads)
         self._recent = [d for d in self._recent[-2:] if d.sources is dynamics.sources] + [dynamics]
-        self._redraw()
 
     def process(self) -> Process:
         """The model so far, with the last few dynamics averaged to cut the noise of the draws."""
