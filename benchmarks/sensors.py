@@ -86,7 +86,8 @@ def sensor_growth(track: Track, names: list[str]) -> None:
     sizes = [(5000, 30), (50_000, 30), (500_000, 30), (5000, 300), (5000, 3000)]
     show("Hours", "Sensors", "Seconds", "Microseconds a cell", "Peak MB", header=True)
     for n, m in sizes if track.data else [(60, 6)]:
-        cells = from_table(make_sensor_table(n, m, random_state=0))
+        table = make_sensor_table(n, m, random_state=0)
+        cells = from_table(table.ewm(alpha=0.3).mean().mask(table.isna()))  # The noise persists.
         setting = {"method": "LowRankImputer", "table": True, "hourly": True}
         [result] = track.run("subspan_model", [setting], cells, cells[:1])
         figures = f"{result.seconds:.1f}", f"{1e6 * result.seconds / (n * m):.1f}"

@@ -3,9 +3,8 @@
 from functools import partial
 
 import numpy as np
-from scipy.signal import lfilter
 
-from subspan._kernels.series import LAGS, RATES, TAPS
+from subspan._kernels.series import LAGS, TAPS, filter_reversed
 from subspan._typing import Array
 from subspan.linalg.threads import Threads
 from subspan.solvers.temporal.dynamics import Dynamics
@@ -109,28 +108,29 @@ class Regressions:
 def _moments(x: Array, weights: Array, sources: Array, threads: Threads) -> Array:
     """For each series, the mean products of the regressors of its sources."""
     (m, width), n = sources.shape, x.shape[1]
-    regressors, roots = np.zeros((m, TAPS, n), np.float32), np.sqrt(weights / n).astype("f4")
+    padded, roots = np.pad(x, ((0, 0), (LAGS, 0))), np.sqrt(weights[::-1] / n)
+    filtered = np.empty((m * TAPS, LAGS + n), np.float32)
+    taps = np.tile(_CONTRASTS.astype(np.float32), (m, 1))
+    filters = np.arange(m * TAPS + 1), np.arange(m).repeat(TAPS), taps, padded, filtered
+    threads.run(
+        [
+            partial(filter_reversed, j * TAPS, min(j + 16, m) * TAPS, *filters)
+            for j in range(0, m, 16)
+        ]
+    )
+    regressors = filtered[:, LAGS:].reshape(m, TAPS, n)
     moments = np.empty((m, width * TAPS, width * TAPS))
-
-    def expand(block: slice) -> None:
-        taps = regressors[block]
-        for lag in range(LAGS):
-            taps[:, lag, lag:] = x[block, : n - lag]
-        for k, rate in enumerate(RATES, LAGS):
-            taps[:, k, LAGS:] = lfilter([rate], [1, rate - 1], x[block, :-LAGS])
-        taps[:] = _CONTRASTS.astype(np.float32) @ taps * roots
 
     def multiply(block: slice) -> None:
         used, at = np.unique(sources[block], return_inverse=True)
         at = (at.reshape(-1, width, 1) * TAPS + np.arange(TAPS)).reshape(len(at), -1)
         gram = np.zeros((used.size * TAPS,) * 2)
-        for start in range(0, n, 2048):
-            part = regressors[used, :, start : start + 2048].reshape(len(gram), -1).astype(float)
+        for span in (slice(start, start + 2048) for start in range(0, n, 2048)):
+            part = regressors[used, :, span].reshape(len(gram), -1) * roots[span]
             gram += part @ part.T
         moments[block] = gram[at[:, :, None], at[:, None, :]]
 
     # Few series share most of their sources, so one product serves them all.
     size = m if m < 1.5 * width**2 else 1
-    threads.run([partial(expand, slice(j, j + 16)) for j in range(0, m, 16)])
     threads.run([partial(multiply, slice(j, j + size)) for j in range(0, m, size)])
     return moments
