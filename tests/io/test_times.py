@@ -57,7 +57,13 @@ def test_dates_as_people_write_them(times, layouts):
 
 @pytest.mark.parametrize(
     ("column", "name"),
-    [(HOURS, "t.xlsx"), (HOURS, "t.parquet"), (SECONDS, "t.csv"), (1000 * SECONDS, "t.csv")],
+    [
+        (HOURS, "t.xlsx"),
+        (HOURS, "t.parquet"),
+        (SECONDS, "t.csv"),
+        (1000 * SECONDS, "t.csv"),
+        (25_569 + SECONDS / 86_400, "t.csv"),
+    ],
 )
 def test_stored_dates_and_timestamps(times, column, name):
     assert_allclose(times({"timestamp": column}, name).elapsed, SECONDS, rtol=0, atol=1e-3)

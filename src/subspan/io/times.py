@@ -11,6 +11,7 @@ from subspan.io.roles import TIME, time_word
 from subspan.observations.times import DAY, HOUR, Times
 
 _CLOCK_ALONE = r"(?i)^[0-9][0-9]?[:.][0-9]{2}([:.][0-9]{2}([.,][0-9]+)?)?\s*([ap]m)?$"
+_SHEET_1970, _SHEET_DAYS = 25_569, (10_000, 60_000)  # From 1927 to 2064.
 _DAYS_IN = {"year": 365.2425, "month": 30.436875, "day": 1}
 
 
@@ -76,12 +77,9 @@ def _time_of_day(numbers: Mapping[str, Array], is_dated: bool) -> Array | None:
 
 def _numbered(numbers: Mapping[str, Array], order: str | None) -> list[Array]:
     """From a timestamp, a date in parts, or a count of years, months or days."""
-    if "timestamp" in numbers:
-        return _stamped(numbers["timestamp"], order)
-    if "date" in numbers:
-        if np.nan_to_num(numbers["date"]).max() < 1e5:  # A spreadsheet's count of days.
-            return [np.round((numbers["date"] - 25_569) * DAY, 3)]
-        return _stamped(numbers["date"], order)
+    for word in "timestamp", "date":
+        if word in numbers:
+            return _stamped(numbers[word], order)
     parts = {unit: numbers[unit] for unit in _DAYS_IN if unit in numbers}
     if len(parts) == 3:
         return [DAY * days_since_1970(*parts.values())]
@@ -90,8 +88,10 @@ def _numbered(numbers: Mapping[str, Array], order: str | None) -> list[Array]:
 
 
 def _stamped(stamps: Array, order: str | None) -> list[Array]:
-    """Digits that all spell dates, as 202403051800 does, or else seconds or finer since 1970."""
+    """A spreadsheet's days, digits that spell dates as 20240305 does, or seconds or finer."""
     size = np.median(np.nan_to_num(stamps))
+    if not ((stamps < _SHEET_DAYS[0]) | (stamps > _SHEET_DAYS[1])).any():
+        return [np.round((stamps - _SHEET_1970) * DAY)]
     digits = len(f"{size:.0f}")
     if 6 <= digits <= 14 and not (stamps % 1 > 0).any():
         texts = pl.Series(stamps, nan_to_null=True).cast(pl.Int64, strict=False).cast(pl.String)
