@@ -157,3 +157,10 @@ def test_discoveries_match_scipy(rng):
     chances = rng.random(200) ** 3
     expected = np.flatnonzero(stats.false_discovery_control(chances) <= 0.1)
     assert sorted(discoveries(chances, 0.1)) == expected.tolist()
+
+
+def test_nights_of_zeros_hide_no_spike():
+    X, _ = make_low_rank(800, 14, rank=3, noise=0.05, observed=1, random_state=0)
+    X = np.maximum(np.sin(np.arange(800) * np.pi / 12) + 0.2, 0)[:, None] * (5 + X)
+    X[414, 3] /= 2
+    assert find_anomalies(X)[["row", "column"]].to_numpy().tolist() == [[414, 3]]

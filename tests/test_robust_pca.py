@@ -254,3 +254,12 @@ def test_quantiles_of_groups_match_numpy(rng):
     values, levels = rng.normal(size=indptr[-1]), [0, 0.3, 1]
     expected = [np.quantile(group, levels) for group in np.split(values, indptr[1:-1])]
     assert_allclose(group_quantiles(indptr, values, levels).T, expected)
+
+
+def test_rows_of_zeros_do_not_make_outliers_of_the_rest():
+    X, _ = make_low_rank(480, 14, rank=2, noise=0.05, observed=1, random_state=0)
+    sun = np.maximum(np.sin(np.arange(480) * np.pi / 12) + 0.2, 0)
+    X = sun[:, None] * (5 + X)
+    model = RobustPCA(random_state=0).fit(X)
+    assert model.n_components_ == 3
+    assert rmse(X, model.low_rank()) < 0.05

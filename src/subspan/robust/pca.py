@@ -24,7 +24,7 @@ from subspan.robust.inputs import check_rank, unweighted
 from subspan.robust.models import FactorModel, Parts, PursuitModel
 from subspan.solvers.robust.factors import USUAL_TOL, fit_factors
 from subspan.solvers.robust.pursuit import pursue
-from subspan.solvers.robust.units import Units
+from subspan.solvers.robust.units import Units, few_idle_rows
 
 Method = Literal["factor", "pcp"]
 
@@ -174,13 +174,14 @@ class RobustPCA(
     def _fit_factors(
         self, data: Observations, rng: np.random.Generator, pool: Threads
     ) -> tuple[FactorModel | PursuitModel, Parts]:
-        units, cells = Units.of(data.cells), data.cells.by_row()
+        learnt = data.cells if (kept := few_idle_rows(data.cells)).all() else data.cells[kept]
+        units, cells = Units.of(learnt), learnt.by_row()
         settings = self.n_components, self.tol or USUAL_TOL, self.max_iter
         fit = fit_factors(units.standardise(cells), units, *settings, rng, pool)
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
         self.noise_variance_ = fit.columns.noise * units.spreads**2 + 0 * units.centres
-        model = FactorModel.of(units, fit.columns, data.cells, self.threshold)
-        return model, model.split(cells, pool)
+        model = FactorModel.of(units, fit.columns, learnt, self.threshold)
+        return model, model.split(cells if learnt is data.cells else data.cells.by_row(), pool)
 
     def _pursue(
         self, data: Observations, rng: np.random.Generator, pool: Threads

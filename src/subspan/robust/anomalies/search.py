@@ -20,6 +20,7 @@ from subspan.robust.anomalies.sensor_checks import (
     find_runs,
 )
 from subspan.robust.inputs import check_rank, unweighted
+from subspan.solvers.robust.units import few_idle_rows
 
 _LEAST_READINGS = 8
 _GROSS = 10.0
@@ -85,7 +86,7 @@ def find_anomalies(
     readings, rows = _in_order(data)
     runs = find_runs(readings, rate)
     checked = _checkable(readings, _outside(readings, runs))
-    moving = readings.spread_out(checked) & _outside(readings, runs)
+    moving = readings.spread_out(checked) & _outside(readings, runs) & few_idle_rows(readings.cells)
     if not moving.any():
         raise ValueError(
             f"Nothing can be checked: no column has {_LEAST_READINGS} values or more that vary."
