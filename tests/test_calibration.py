@@ -182,3 +182,23 @@ def test_the_link_recovers_what_saturating_electrodes_hide(tmp_path):
     truth = saturating_electrodes.response(mix)
     linear, linked = ([rmse(truth[gaps], y[gaps]), rmse(mix, z)] for y, z in results.values())
     assert (np.array(linked) < np.array(linear) / 4).all()
+
+
+def test_a_column_of_dates_is_left_out():
+    net = Network(noise=0.01)
+    frames = [pd.DataFrame(x).add_prefix("s") for x in (net.draw(300)[1], net.readings)]
+    dated = [each.assign(at=pd.date_range("2024", periods=300)) for each in frames]
+    expected, found = (
+        BlindCalibration(trusted=trusted, signal_mean="trusted").fit_transform(later)
+        for trusted, later in (frames, dated)
+    )
+    assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(("factor", "shift", "open_"), [(3, 0, "gains_"), (1, 9, "offsets_")])
+def test_references_that_contradict_each_other_give_no_confident_numbers(factor, shift, open_):
+    net = Network(noise=0.01)
+    model = BlindCalibration(net.basis, reference=net.known(*range(6)))
+    assert np.isfinite(model.fit(net.readings).offsets_).all()
+    net.readings[:, 0] = factor * net.readings[:, 0] + shift
+    assert np.isnan(getattr(fit_with_warning(model, net.readings, "max_error"), open_)[6:]).all()

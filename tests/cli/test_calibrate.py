@@ -63,3 +63,10 @@ def test_refuses_and_writes_nothing(run, true, flags, fault):
     (0 * true + np.random.default_rng(0).random(true.shape)).to_csv("noise.csv")
     assert fault in run(f"calibrate {flags}", 2).stderr
     assert not Path("out.csv").exists()
+
+
+def test_unnamed_sensors_have_the_same_numbers_in_warnings_as_in_the_results(run, true):
+    true.assign(s0=7).to_csv("bare.csv", header=False, index=False)
+    result = run("calibrate bare.csv --trusted-rows 100 --most-unchanged")
+    assert result.stdout.splitlines()[1] == "1,,,,,unrelated"
+    assert "For '1', the readings" in result.stderr

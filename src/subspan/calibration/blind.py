@@ -16,7 +16,7 @@ from subspan._typing import Array
 from subspan.linalg.threads import Threads, threads
 from subspan.observations import Axis, Observations
 from subspan.observations.labels import as_labels
-from subspan.observations.tables import as_table
+from subspan.observations.tables import as_table, without_times
 from subspan.scaling import Scaling
 from subspan.solvers.calibration.judging import Calibration, Evidence, Subspace, without_block
 from subspan.solvers.calibration.trusted import Trusted
@@ -125,7 +125,7 @@ class BlindCalibration(
     def fit(self, X: Any, y: None = None) -> Self:
         """Calibrate from the readings of the drifted sensors: an array or frame, with any gaps."""
         limit = check_positive("max_error", self.max_error)
-        table, _, columns = as_table(X)
+        table, _, columns = _as_table(X)
         Observations(X)  # This names an infinite value.
         self._check_setting(columns.size)
         trusted = None
@@ -272,7 +272,7 @@ class BlindCalibration(
     def transform(self, X: Any) -> Array:
         """The corrected readings. Gaps stay, and a sensor that could not be calibrated is NaN."""
         check_is_fitted(self)
-        table, _, columns = as_table(X)
+        table, _, columns = _as_table(X)
         if columns.labels is None and columns.size != self.n_features_in_:
             raise ValueError(
                 f"X has {columns.size} features, but {type(self).__name__} is expecting "
@@ -296,10 +296,17 @@ class BlindCalibration(
         return tags
 
 
+def _as_table(data: Any) -> tuple[Array, Axis, Axis]:
+    """The readings, less any column of dates."""
+    if isinstance(data, Observations):
+        return data.to_dense(), data.row_axis, data.column_axis
+    return as_table(without_times(data)[0])
+
+
 def _on_columns(data: Any, columns: Axis, name: str, gaps: bool = True) -> Array:
     """A table over the same sensors. Named columns may come in any order."""
     try:
-        table, _, own = as_table(data)
+        table, _, own = _as_table(data)
         if own.labels is not None and columns.labels is not None:
             if own.labels.is_unique and set(own.labels) == set(columns.labels):
                 table, own = table[:, own.locate(columns.labels)], columns

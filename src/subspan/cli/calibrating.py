@@ -73,16 +73,21 @@ def calibrate(
         io.check_target(corrected, table)
         if table.is_long:
             raise ValueError(f"{file}: Calibration needs a table, with a column for each sensor.")
-        readings, names = table.to_frame(), [column.name for column in table.measured]
+        labels, names = table.column_ids.labels, [column.name for column in table.measured]
+
+        def named(other: "Table") -> pd.DataFrame:
+            """Columns with no names go by their numbers in the file, in warnings too."""
+            return other.to_frame().rename(columns=dict(zip(labels, names, strict=True)))
+
         model = BlindCalibration(
-            subspace and io.read_table(subspace, like=readings.columns, long=False).to_frame(),
-            trusted=reading.read(trusted, readings.columns).to_frame() if trusted else trusted_rows,
+            subspace and named(io.read_table(subspace, like=labels, long=False)),
+            trusted=named(reading.read(trusted, labels)) if trusted else trusted_rows,
             n_components=n_components,
-            reference=[readings.columns[_find(table, name)] for name in reference or ()],
+            reference=[names[_find(table, name)] for name in reference or ()],
             signal_mean="trusted" if same_mean else None,
             most_unchanged=most_unchanged,
             max_error=max_error,
-        ).fit(readings)
+        ).fit(named(table))
 
     reasons = " ".join(str(each.message).replace("max_error", "--max-error") for each in caught)
     if "no offset" in model.status_:

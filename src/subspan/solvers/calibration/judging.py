@@ -45,6 +45,13 @@ def without_block(n_rows: int, block: int | None) -> Array:
     return np.asarray((runs != block) | (n_rows < _LEAST_ROWS))
 
 
+def _discord(differences: Array, sizes: Array) -> float:
+    """The standard error that the relative differences imply, apart from those that are NaN."""
+    shares = np.minimum(np.abs(differences), sizes) / sizes
+    count = np.isfinite(shares).sum()
+    return float(np.sqrt(np.nansum(shares**2) / max(count * (count - 1), 1)))
+
+
 @dataclass(frozen=True)
 class Evidence:
     """Standardised rows, their units, and what is known of the gains and offsets (else NaN)."""
@@ -91,9 +98,16 @@ class Evidence:
             gain_errors = np.maximum(gain_errors, gain_spread / (np.abs(gains) + 1e-300))
             level_errors = np.maximum(level_errors, level_spread)
 
+        # References that contradict each other make all that rests on them as doubtful.
+        sizes = np.abs(gains) + 1e-300
+        gain_errors = np.maximum(gain_errors, _discord(gains - self.gains[used] * scales, sizes))
+        if not self.knows_mean:
+            apart = np.where(np.isnan(self.offsets[used]), np.nan, level - anchors)
+            level_errors = np.maximum(level_errors, sizes * _discord(apart, sizes))
+
         result.gains[used], result.gain_errors[used] = gains / scales, gain_errors
         result.offsets[used] = level - gains / scales * centres
-        result.level_errors[used] = level_errors / (np.abs(gains) + 1e-300)
+        result.level_errors[used] = level_errors / sizes
         fixed = used[np.isfinite(gain_errors)]
         offsets, axes = result.offsets[fixed], span(basis[fixed])
         result.projected_offsets[fixed] = offsets - axes @ (axes.T @ offsets)
