@@ -302,3 +302,11 @@ def test_petrels_passes_the_checks_of_scikit_learn():
         results = check_estimator(PETRELS(random_state=0), on_fail=None)
     assert len(results) > 30
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+def test_a_column_of_dates_is_left_out(tracker, stream):
+    frame = pd.DataFrame(stream[0][:60]).add_prefix("s")
+    dated = frame.assign(at=pd.date_range("2024", periods=60))
+    expected = clone(tracker).track(frame).filled
+    assert_array_equal(tracker.track(dated[:59]).filled, expected[:59])
+    assert_array_equal(tracker.track(dated.iloc[59]).filled, expected[59])

@@ -97,6 +97,16 @@ def test_resumes_to_the_same_result_with_or_without_a_header(run, lines, method)
     assert Path("out.csv").read_text() == expected
 
 
+def test_appends_whole_lines_with_the_columns_that_the_file_has(run, lines):
+    first, rest, out = "".join(lines[:30]), "".join(lines[30:]), Path("out.csv")
+    run("track --scores --state s -o out.csv", stdin=first)
+    out.write_text(out.read_text().rstrip())
+    run("track --state s -o out.csv", stdin=rest)
+    assert out.read_text() == run("track --scores air.csv").stdout
+    run("track --state t -o out.csv", stdin=first)
+    assert "without --scores" in run("track --scores --state t -o out.csv", 2, rest).stderr
+
+
 def test_goes_on_from_a_tracker_saved_in_python_if_the_columns_agree(run, air, lines):
     PETRELS().partial_fit(air.iloc[:, ::-1]).save("s")
     assert "another order" in run("track air.csv --state s", 2).stderr
@@ -131,7 +141,11 @@ def test_an_undeclared_code_is_named_early_or_late(run, lines):
 def test_a_signal_lets_the_write_finish_and_saves(run, lines, monkeypatch, number, status):
     write = following._write
     monkeypatch.setattr(following, "_write", lambda *a: (signal.raise_signal(number), write(*a)))
-    assert run("track air.csv --state s", status).stdout.count("\n") == 121
+    before = signal.signal(number, signal.default_int_handler)  # A background job ignores SIGINT.
+    try:
+        assert run("track air.csv --state s", status).stdout.count("\n") == 121
+    finally:
+        signal.signal(number, before)
     assert PETRELS.load("s").n_samples_seen_ == 120
 
 

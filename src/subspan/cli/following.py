@@ -53,9 +53,11 @@ class Following:
     """A tracker between an input and an output."""
 
     def __init__(self, tracker: SubspaceTracker, state: Path | None, scores: bool, quiet: bool):
-        self.tracker, self.state, self.scores, self.quiet = tracker, state, scores, quiet
+        self.tracker, self.state, self.quiet = tracker, state, quiet
         self.resumes = hasattr(tracker, "notes_")
         self.habits = _saved_habits(tracker)
+        self.had_scores = bool(self.habits and getattr(tracker, "notes_", {}).get("scores"))
+        self.scores = scores or self.had_scores
         self.n_rows = self.n_filled = self.n_left = 0
 
     def run(self, file: Path, output: Path | None, options: dict[str, Any]) -> None:
@@ -87,16 +89,25 @@ class Following:
         if output is not None and output.suffix.lower() in _NOT_TEXT:
             raise ValueError(f"{output}: A stream is written as plain text, such as .csv.")
         io.check_target(output)
+        if self.habits and self._appends(output) and self.scores != self.had_scores:
+            raise ValueError(
+                f"{output} was begun without --scores, so it cannot gain that column. Leave that "
+                "option out, or write to another file."
+            )
         if self.state is not None:
             io.check_folder(self.state)
             if not os.access(self.state.resolve().parent, os.W_OK):
                 raise ValueError(f"{self.state}: The state cannot be saved in that folder.")
 
+    def _appends(self, output: Path | None) -> bool:
+        return bool(self.resumes and output and output.is_file() and output.stat().st_size)
+
     def _follow(
         self, stream: RowStream, output: Path | None, stack: ExitStack, interrupts: "_Interrupts"
     ) -> None:
         target: BinaryIO | None = None if output else sys.stdout.buffer
-        appends = bool(self.resumes and output and output.is_file() and output.stat().st_size)
+        appends = self._appends(output)
+        start = b"\n" if appends and output and _lacks_line_end(output) else b""
         skip, saved = stream.n_header_lines * appends, time.monotonic()
         for block in stream:
             tracker = copy.deepcopy(self.tracker) if self.state else self.tracker
@@ -112,6 +123,7 @@ class Following:
             with interrupts.held():
                 if target is None and output is not None:
                     target = stack.enter_context(output.open("ab" if self.resumes else "wb"))
+                    text = start + text
                 assert target is not None
                 _write(target, text)
                 self.tracker, self.habits = tracker, block.habits
@@ -124,7 +136,7 @@ class Following:
 
     def _save(self) -> None:
         if self.state and self.habits and self.n_rows:
-            self.tracker.save(self.state, {"habits": asdict(self.habits)})
+            self.tracker.save(self.state, {"habits": asdict(self.habits), "scores": self.scores})
 
     def _summary(self) -> Iterator[str]:
         tracker = self.tracker
@@ -155,6 +167,12 @@ def _saved_habits(tracker: SubspaceTracker) -> Habits | None:
         return Habits(**notes["habits"])
     except TypeError:
         raise ValueError("The saved state is damaged, or needs a newer subspan.") from None
+
+
+def _lacks_line_end(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() not in b"\r\n"
 
 
 def _write(target: BinaryIO, text: bytes) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from datetime import date
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -16,7 +17,7 @@ from subspan._parameters import check_count, make_rng
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.observations import Axis, Observations
-from subspan.observations.tables import as_table
+from subspan.observations.tables import as_table, without_times
 from subspan.solvers.tracking import FIRST_RANK, Settings, Stream
 from subspan.storage import ModelFile, open_model, write_model
 
@@ -95,7 +96,7 @@ class SubspaceTracker(
         """Learn from one more row, or from several in order.
 
         ``X`` is an array or frame with NaN for gaps, or a sparse array, in which an unstored cell
-        is a gap. One row may be given as a 1-D array or a Series.
+        is a gap. One row may be given as a 1-D array or a Series. A column of dates is left out.
         """
         self._follow(_as_rows(X), learn=True, fill=False)
         return self
@@ -276,6 +277,8 @@ class SubspaceTracker(
 def _as_rows(X: Any) -> Any:
     """One row as a table of one row. A table is returned as it is."""
     if isinstance(X, pd.Series):
+        if X.dtype == object:  # As a row of a frame with a column of dates is.
+            X = X[[not isinstance(value, date) for value in X]]
         return pd.DataFrame(X.to_numpy(np.float64, na_value=np.nan)[None], columns=X.index)
     is_list = isinstance(X, list | tuple) and X and np.ndim(X[0]) == 0
     if is_list or (getattr(X, "ndim", 2) == 1 and not sparse.issparse(X)):
@@ -291,7 +294,10 @@ def _checked(X: Any) -> tuple[Array | Cells, Axis]:
         data, columns, values = observations.cells, observations.column_axis, observations.values
     else:
         is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size
-        data, _, columns = (X, None, Axis("column", X.shape[1])) if is_plain else as_table(X)
+        if is_plain:
+            data, columns = X, Axis("column", X.shape[1])
+        else:
+            data, _, columns = as_table(without_times(X)[0])
         values = np.asarray(data)
     flat = values.ravel("K")
     for start in range(0, flat.size, 2**16):  # A block stays in the cache for both passes.
