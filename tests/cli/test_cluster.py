@@ -7,6 +7,7 @@ import pytest
 
 from subspan.cli import interview
 from subspan.datasets import make_union
+from subspan.io.answers import AnswerFile
 from subspan.metrics import mislabelled
 
 X, TRUTH, LABELS = make_union([25, 25], 12, dimension=2, observed=0.9, random_state=0)
@@ -74,6 +75,42 @@ def test_adds_to_a_file_as_a_spreadsheet_saved_it(run):
     run(f"{ASK} 1", stdin="?\n")
     assert Path("a.csv").read_bytes().startswith(before + b";unsure;")
     assert read("out.csv")["cluster"][1:3].nunique() == 1
+
+
+@pytest.mark.parametrize(
+    ("spelling", "saved"),
+    [
+        ("{:03}".format, lambda name: str(int(name))),
+        ("={}+900".format, lambda name: str(int(name[1:-4]) + 900)),
+        ("20{:02}-03-05".format, lambda name: f"3/5/{name[:4]}"),
+    ],
+)
+def test_knows_ids_that_a_spreadsheet_has_rewritten(run, data, spelling, saved):
+    data.set_axis(map(spelling, range(1, 51))).rename_axis("id").to_csv("data.csv")
+    run(f"{ASK} 2", stdin="y\nn\n")
+    answers, before = read("a.csv"), read("out.csv")
+    answers[["first", "second"]] = answers[["first", "second"]].map(saved)
+    answers.to_csv("a.csv", sep=";", index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    run(f"{CLUSTER} --answers a.csv -o out.csv")
+    assert read("out.csv").equals(before)
+
+
+def test_an_id_that_has_become_another_rows_is_refused(run):
+    run(f"{ASK} 1", stdin="n\n")
+    asked = read("a.csv")["first"][0]
+    read("a.csv").assign(first=f"{(int(asked) + 1) % 50:03}").to_csv("a.csv", index=False)
+    assert f"was about '{asked}'" in run(f"{CLUSTER} --answers a.csv", status=2).stderr
+
+
+def test_the_header_decides_the_fields_of_the_answers(run):
+    Path("a.csv").write_text("first,second,answer,check\na|1|2,b|3|4,no,c1,note\nc|5|6,d|7|8,y")
+    found = [answer[1:] for answer in AnswerFile(Path("a.csv")).answers]
+    assert found == [("a|1|2", "b|3|4", False, "c1"), ("c|5|6", "d|7|8", True, "")]
+
+
+def test_names_a_column_that_it_cannot_fill(run, data):
+    data.assign(dead=np.nan).to_csv("data.csv")
+    assert "had no values: dead" in run(f"{CLUSTER} -o out.csv --completed full.csv").stderr
 
 
 def test_notices_that_rows_without_ids_have_moved(run, data):

@@ -123,6 +123,9 @@ def _clusters(table: "Table", model: "ActiveSubspaceClustering") -> "pd.DataFram
 def _summary(
     table: "Table", model: "ActiveSubspaceClustering", clusters: "pd.DataFrame"
 ) -> dict[str, Any]:
+    import numpy as np
+
+    values = [] if table.is_long else zip(table.measured, table.values.T, strict=True)
     margins = clusters.groupby("cluster")["margin"]
     sizes, medians = margins.size(), margins.median()
     return {
@@ -136,6 +139,7 @@ def _summary(
             for k, d in enumerate(model.dimensions_.tolist())
         ],
         "unclustered": int(sizes.get(-1, 0)),
+        "empty_columns": [column.name for column, own in values if np.isnan(own).all()],
         "answers": len(model.answers_),
         "columns": [{"name": column.name, "role": column.role} for column in table.columns],
     }
@@ -161,6 +165,8 @@ def _in_words(summary: dict[str, Any]) -> Iterator[str]:
         f"{c['name']} ({c['role']})" for c in summary["columns"] if c["role"] not in roles
     ]:
         yield f"Columns left out: {listed(unused)}."
+    if empty := summary["empty_columns"]:
+        yield f"{counted(len(empty), 'column')} had no values: {listed(empty)}."
     if summary["unclustered"]:
         yield f"{counted(summary['unclustered'], 'row')} with only gaps or zeros got cluster -1."
     if summary["answers"]:

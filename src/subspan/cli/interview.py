@@ -1,7 +1,9 @@
 """Questions about pairs of rows, put in the terminal and kept in a file."""
 
+import re
 import sys
 import zlib
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ _PROMPT = "Same cluster? y = yes, n = no, ? = don't know, q = stop: "
 
 
 class Interview:
-    """Rows go by their ids or, if they have none, by their lines and a checksum of their values."""
+    """Rows go by their ids or else their lines, with a checksum of those ids or their values."""
 
     def __init__(self, table: Table, model: ActiveSubspaceClustering, file: AnswerFile) -> None:
         self.table, self.model, self.file = table, model, file
@@ -40,6 +42,9 @@ class Interview:
 
     def _recall(self, answer: Answer, found: list[int | None]) -> None:
         first, second = found
+        if self.has_ids and answer.check:
+            first = self._confirmed(answer.first, first, answer.check[1:9])
+            second = self._confirmed(answer.second, second, answer.check[9:])
         kind = "row" if self.has_ids else "line"
         if first is None or second is None:
             name = answer.first if first is None else answer.second
@@ -58,6 +63,23 @@ class Interview:
             raise ValueError(
                 f"This cannot hold of lines {answer.first} and {answer.second}: {reason}"
             ) from error
+
+    def _confirmed(self, written: str, position: int | None, checksum: str) -> int | None:
+        """The row that was asked about, even if a spreadsheet has since rewritten its id."""
+        if position is not None and _checksum(self.names[position]) == checksum:
+            return position
+        asked = self._by_checksum.get(checksum)
+        if position is None and (asked is None or _may_become(str(self.names[asked]), written)):
+            return asked
+        other = "another row" if asked is None else repr(str(self.names[asked]))
+        raise ValueError(
+            f"The question was about {other}, not {written!r}. If a spreadsheet changed the id, "
+            "write it back. If it is right, empty the check column."
+        )
+
+    @cached_property
+    def _by_checksum(self) -> dict[str, int]:
+        return {_checksum(name): position for position, name in enumerate(self.names)}
 
     def hold(self, n_questions: int) -> None:
         """Ask until the questions, the input or the person's patience run out."""
@@ -79,8 +101,8 @@ class Interview:
     def _check(self, first: int, second: int) -> str:
         """It starts with a letter, so that a spreadsheet leaves it alone."""
         if self.has_ids:
-            return ""
-        return f"c{zlib.crc32(str(self.table.values[[first, second]].tolist()).encode()):08x}"
+            return f"c{_checksum(self.names[first])}{_checksum(self.names[second])}"
+        return f"c{_checksum(self.table.values[[first, second]].tolist())}"
 
     def _shown(self, *positions: int) -> list[str]:
         """The two rows: their names, what else describes them, and their first few values."""
@@ -106,6 +128,17 @@ class Interview:
         columns = table.column_ids.labels[table.column_ids.codes[lines, 0]]
         cells = [f"{c}: {v:g}" for c, v in zip(columns, table.values[lines, 0], strict=True)]
         return [str(self.names[position]), listed(cells, _MOST_VALUES)]
+
+
+def _checksum(thing: Any) -> str:
+    return f"{zlib.crc32(str(thing).encode()):08x}"
+
+
+def _may_become(name: str, written: str) -> bool:
+    """Whether a spreadsheet could have made this of an id: as a formula, a number or a date."""
+    before, after = (sorted(re.findall(r"[1-9]\d*", text)) for text in (name, written))
+    is_rounded = name.isdecimal() and "E+" in written
+    return name.startswith(("=", "+", "-")) or is_rounded or before == after != []
 
 
 def _prompt() -> str:
