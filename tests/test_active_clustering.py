@@ -136,3 +136,12 @@ def test_refuses_a_contradiction_and_keeps_the_rest():
         with pytest.raises(ValueError, match=message):
             model.tell(*answer)
     assert len(model.answers_) == 2
+
+
+def test_the_lines_of_its_answers_can_be_told_again(fitted):
+    model = copy.deepcopy(fitted).query(oracle, 5).query(lambda *_: None, 1)
+    again = copy.deepcopy(fitted)
+    for line in model.answers_.itertuples(index=False):
+        again.tell(*line)
+    assert again.answers_.equals(model.answers_)
+    assert_array_equal(again.labels_, model.labels_)

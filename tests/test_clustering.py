@@ -107,6 +107,22 @@ def test_completes_a_matrix_of_full_rank():
     assert_allclose(model.predict_entries(*gaps.nonzero()), filled[gaps])
 
 
+def test_noise_and_gaps_together_add_no_dimensions():
+    X, truth, _ = make_union([150] * 2, 12, dimension=2, noise=0.1, observed=0.8, random_state=0)
+    model, told = fit(X, 2), fit(X, 2, n_components=2)
+    assert model.dimensions_.tolist() == [2, 2]
+    found, best = (np.linalg.norm(each.transform(X) - truth) for each in (model, told))
+    assert found < 1.02 * best
+
+
+def test_fills_keep_to_the_bounds_of_the_data():
+    X = make_union([50] * 2, 10, dimension=2, observed=0.8, random_state=0)[0]
+    ratings = np.clip(np.round(3 + 2 * X), 1, 5)
+    filled = fit(ratings, 2).transform(ratings)
+    assert (filled.min(), filled.max()) == (1, 5)
+    assert fit(np.abs(X), 2).predict_entries(*np.isnan(X).nonzero()).min() >= 0
+
+
 def test_places_and_fills_new_rows(union):
     X, truth, labels = union
     model = fit(X[:120], 3)

@@ -106,6 +106,7 @@ class ActiveSubspaceClustering(SubspaceClustering):
         An answer that contradicts earlier ones raises a ``ValueError`` and is not kept.
         """
         super()._fitted()
+        same = None if isinstance(same, type(pd.NA)) else same  # As ``answers_`` holds it.
         if same is not None and not isinstance(same, bool | np.bool_):
             raise ValueError(f"An answer is True, False, or None for don't know; got {same!r}.")
         same = None if same is None else bool(same)

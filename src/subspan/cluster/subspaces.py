@@ -15,6 +15,7 @@ from subspan.linalg.fingerprints import find_twins, fingerprints
 from subspan.linalg.threads import threads
 from subspan.observations import Axis, Observations
 from subspan.observations.labels import as_labels
+from subspan.scaling import Scaling
 from subspan.solvers.union.mixture import Settings
 from subspan.solvers.union.search import Method
 from subspan.solvers.union.solution import Clustering, Placed, cluster
@@ -148,6 +149,8 @@ class SubspaceClustering(
             )
             found = cluster(data.cells, self.method, settings)
         self._rows, self._columns, self._is_table = data.row_axis, data.column_axis, data.is_table
+        scaling, _ = Scaling.fit(data.cells, data.is_table, "auto")
+        self._low, self._high = scaling.low, scaling.high
         self._hashes = fingerprints(data.cells)
         self._order = self._hashes.argsort(kind="stable")
         self.n_features_in_ = data.shape[1]
@@ -176,14 +179,15 @@ class SubspaceClustering(
         """The rows of ``X``, which may be new, with their gaps filled from their own subspaces.
 
         An empty row gets the columns' means, and a column that had no values stays missing.
+        Fills keep to the data's bounds, such as zero or the ends of a rating scale.
         """
         cells = self._new_rows(X)
         cells.check_table_fits()
         table = np.full(cells.shape, np.nan)
         cells.write_into(table)
         if (gaps := np.isnan(table)).any():
-            table[gaps] = self._place(cells).entries(
-                *(at.astype(np.int32) for at in gaps.nonzero())
+            table[gaps] = self._entries(
+                self._place(cells), *(at.astype(np.int32) for at in gaps.nonzero())
             )
         return table
 
@@ -191,7 +195,10 @@ class SubspaceClustering(
         """The estimates of cells of the training rows, by their labels or else their positions."""
         placed = self._fitted()
         positions = known_positions(self._rows, rows), known_positions(self._columns, cols)
-        return placed.entries(*(np.array(each) for each in np.broadcast_arrays(*positions)))
+        return self._entries(placed, *(np.array(each) for each in np.broadcast_arrays(*positions)))
+
+    def _entries(self, placed: Placed, rows: Array, columns: Array) -> Array:
+        return np.clip(placed.entries(rows, columns), self._low[columns], self._high[columns])
 
     def _new_rows(self, X: Any) -> Cells:
         self._fitted()

@@ -13,7 +13,7 @@ import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.threads import Threads
-from subspan.solvers.union.rows import Rows
+from subspan.solvers.union.rows import CompleteRows, Rows
 from subspan.solvers.union.subspace import Distances, Fit, Rules, Subspace, price
 
 FEWEST_ROWS = 5  # A smaller cluster fits its own rows whatever they are, so it proves nothing.
@@ -22,6 +22,7 @@ _LARGEST_LEVERAGE = 0.999
 _SMALLEST_CLUSTER = 3
 _PRIOR_CELLS = 10
 _QUIETEST = 0.1  # No column is taken to have less than this share of the typical noise variance.
+_WEAK = 30.0  # A weaker direction may be noise that rows with gaps have learnt by heart.
 _PATIENCE = 2  # Rounds without a gain before the search stops.
 
 
@@ -207,6 +208,28 @@ def fitted(
     weights = _weights(rows, labels, distances)
     mixture = Mixture(subspaces, labels, weights, scores, float(merit - prices), float(held_out))
     return mixture._replace(mean_margin=float(mixture.margins(rows).mean()))
+
+
+def trimmed(rows: Rows, mixture: Mixture, settings: Settings) -> list[Subspace]:
+    """The subspaces, each without its tail of weak directions if the criterion is then better.
+
+    With gaps, spare directions absorb noise, which makes the noise look smaller and them stronger.
+    So they never fall away one by one, and have to be tried without all at once.
+    """
+    subspaces = [*mixture.subspaces]
+    if isinstance(rows, CompleteRows) or settings.rules.dimension:
+        return subspaces
+    for k, group in enumerate(members(mixture.labels)):
+        whole = subspaces[k]
+        drops = whole.strengths[:-1] / whole.strengths[1:] * (whole.strengths[1:] < _WEAK)
+        if not drops.any():
+            continue
+        own, rules = rows.take(group), settings.rules._replace(dimension=int(drops.argmax()) + 1)
+        pair = [whole, own.fit(mixture.weights[group], whole, rules, settings.rng).subspace]
+        fits = log_likelihoods(own, own.distances(pair, Threads()), np.ones(2)).sum(axis=0)
+        prices = price(np.array([each.dimension for each in pair]), *own.shape)
+        subspaces[k] = pair[np.argmax(fits - prices)]
+    return subspaces
 
 
 def _weights(rows: Rows, labels: Array, distances: Distances) -> Array:

@@ -12,7 +12,7 @@ from subspan.linalg.fingerprints import fingerprints
 from subspan.linalg.threads import Threads
 from subspan.progress import report
 from subspan.solvers.union.graphs import expecting_separate_clusters
-from subspan.solvers.union.mixture import Mixture, Settings, assign, members, refine
+from subspan.solvers.union.mixture import Mixture, Settings, assign, members, refine, trimmed
 from subspan.solvers.union.repairs import with_strays_gathered
 from subspan.solvers.union.rows import Rows
 from subspan.solvers.union.search import Method, search
@@ -104,7 +104,8 @@ class Clustering(NamedTuple):
         return margins
 
     def placed(self) -> Placed:
-        union = Union(self.units, self.mixture.subspaces, self.mixture.sizes)
+        subspaces = trimmed(self.data.rows, self.mixture, self.settings)
+        union = Union(self.units, subspaces, self.mixture.sizes)
         return Placed.of(union, self.data, self.mixture.labels)
 
 
