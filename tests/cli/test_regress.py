@@ -95,6 +95,18 @@ def test_files_without_names_are_matched_by_position(homes, results):
         assert_allclose(results(f"regress bare.csv --target 1 --predict {name}")["1"][:5], expected)
 
 
+def test_a_gap_among_numbered_levels_is_no_level(homes, run, summary):
+    homes.assign(band=["1", "2", "NA"] * 20, town=["NA", "EU"] * 30).to_csv("homes.csv", index=None)
+    assert "Line 4, column 'band' is a gap" in run(f"{FIT} --category band", status=2).stderr
+    Path("new.csv").write_text("town,area\nNA,50\n")
+    found = summary(f"{FIT} --category town --feature area --predict new.csv -o out.csv")
+    assert "town=NA" in found["coefficients"]
+
+
+def test_predictions_keep_their_ids_when_features_are_named(homes, results):
+    assert results(f"{FIT} --feature area --predict new.csv")["id"].tolist() == [*range(100, 105)]
+
+
 def test_a_category_alone_predicts_its_means(homes, results):
     predicted = results(f"{FIT} --category town --keep area --keep age --predict new.csv")
     assert_allclose(predicted["price"], homes.groupby("town")["price"].transform("mean")[:5])

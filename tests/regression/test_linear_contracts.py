@@ -87,6 +87,13 @@ def test_containers_agree_and_stay_untouched(model, data):
     assert (before[1] == y).all()
 
 
+@pytest.mark.parametrize("name", ["Ridge", "Lasso"])
+def test_a_sparse_matrix_may_hold_a_column_far_from_zero(name, data):
+    X, y = data[0] + [1e9, 0, 0, 0], data[1]
+    found = predictions(make(name), sparse.csr_array(X), y)
+    assert_allclose(found, predictions(make(name), X, y), atol=2e-3)
+
+
 def test_a_bad_cell_is_named(model, data):
     X, y = data
     frame = pd.DataFrame(X, columns=list("abcd"))

@@ -10,9 +10,10 @@ import pandas as pd
 from subspan._typing import Array
 from subspan.io.formats import Source
 from subspan.io.ids import Ids
+from subspan.io.numbers import read_numbers
 from subspan.io.options import Options
 from subspan.io.reading import Reader, naming
-from subspan.io.roles import Role
+from subspan.io.roles import Role, find_role
 from subspan.io.table import Column, Table
 from subspan.solvers.regression.design import check_fits
 
@@ -75,7 +76,7 @@ def read_samples(
         if named.has_duplicates:
             raise ValueError(f"Column {named[named.duplicated()][0]!r} is named more than once.")
         measure, keep = [*reader.options.measure, *targets, *features], [*categories, *tasks]
-        keep += [name for name in reader.names if name not in named] if features else []
+        keep += [name for name in _numeric_columns(reader) if name not in named] if features else []
         reader.options = replace(
             reader.options, measure=measure, keep=[*reader.options.keep, *keep]
         )
@@ -131,9 +132,8 @@ def read_new_samples(
             )
             values = pd.DataFrame(index=table.line_numbers)
         key = like.table.row_key
-        labels = _labels(
-            table, [*([key.name] if key and key.name in others else []), *texts], reader.options
-        )
+        shown = [*([key.name] if key and key.name in others else []), *texts]
+        labels = _labels(table, shown, reader.options, like)
         usable = _complete_lines(values.join(labels[texts]), skip_gaps)
         X = _design(values[usable], labels[usable], like.levels)
         return replace(like, table=table, X=X, Y=X[[]], labels=labels, skipped=sum(~usable))
@@ -146,16 +146,32 @@ def _open(source: Source, options: dict[str, Any], known: Sequence[str] = ()) ->
     return reader
 
 
+def _numeric_columns(reader: Reader) -> list[str]:
+    """Those that would be read as measurements. Ids and text are not, and may label the rows."""
+    read = read_numbers(reader.grid, reader.lines, range(len(reader.names)), reader.options)
+    cells = reader.grid.take(reader.lines)
+    roles = map(find_role, reader.structure.names, cells, read.values.T, read.is_text.T)
+    return [
+        name for name, role in zip(reader.names, roles, strict=True) if role == Role.MEASUREMENT
+    ]
+
+
 def _measurements(table: Table) -> pd.DataFrame:
     return pd.DataFrame(table.values, table.line_numbers, [c.name for c in table.measured])
 
 
-def _labels(table: Table, names: Sequence[str], options: Options) -> pd.DataFrame:
-    """Words such as "none" may be levels, so only empty cells and declared codes are gaps."""
+def _labels(
+    table: Table, names: Sequence[str], options: Options, like: Samples | None = None
+) -> pd.DataFrame:
+    """Among words, "none" or "NA" may be a level. Among numbers, it is a gap as anywhere else."""
     labels = pd.DataFrame(index=table.line_numbers)
     for column in (column for column in table.columns if column.name in names):
         [ids] = Ids.of(table.grid.take(table.structure.lines, [column.position]))
         labels[column.name] = np.array([*map(str, ids.labels), None], object)[ids.codes[:, 0]]
+        read = read_numbers(table.grid, table.structure.lines, [column.position], options)
+        if not read.is_text.any():
+            own, known = labels[column.name], like.labels.get(column.name, ()) if like else ()
+            labels[column.name] = own.mask(np.isnan(read.values[:, 0]) & ~own.isin(known))
     return labels.mask(labels.isin([str(code) for code in options.missing]))
 
 

@@ -15,6 +15,7 @@ from subspan.solvers.regression.design import Triangle, Units, check_fits, compr
 from subspan.solvers.regression.folds import Folds, make_folds
 
 _MANY_SAMPLES, _FEW_FEATURES = 5000, 2000
+_FAR = 10  # In standard deviations.
 _RIDGES = np.logspace(-8, 4, 49)  # Relative to the mean squared length of a column.
 
 
@@ -23,6 +24,8 @@ class _Penalised(LinearRegressor):
         """Standardised features, a centred response, the features' units and the mean response."""
         X, y = self._training_data(X, y)
         units = Units.of(X, centre=self.fit_intercept, scale=self.standardize)
+        if sparse.issparse(X) and self.fit_intercept:
+            X = _with_far_columns_centred(X)
         mean = float(Units.of(y[:, None], centre=self.fit_intercept).centres[0])
         return units.remove(X), y - mean, units, mean
 
@@ -169,6 +172,17 @@ class Lasso(_Penalised):
         self._restore_units(spread * model.coef_, units, mean)
         self._record_convergence(model.n_iter_, model.n_iter_ < max_iter)
         return self
+
+
+def _with_far_columns_centred(X: Any) -> Any:
+    """Sparse solvers centre by subtracting products, which a column such as a timestamp swamps.
+
+    A column so far from zero is nearly all stored, so the matrix stays as sparse as it was.
+    """
+    centres, spreads = Units.of(X)
+    if not (is_far := np.abs(centres) > _FAR * spreads).any():
+        return X
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array([centres * is_far])
 
 
 def _by_generalised_validation(X: Array, y: Array, df: int, alphas: Array) -> float:
