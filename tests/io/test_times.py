@@ -125,6 +125,11 @@ def test_day_and_month_that_stay_open_stop_the_reading(times, rng):
     assert times(column, trend=months, keep="seen") is None
 
 
+def test_an_order_that_the_dates_rule_out_is_refused(times):
+    with pytest.raises(ValueError, match="cannot be in the order mdy"):
+        times({"day": [f"{day}/03/2024" for day in range(1, 20)]}, dates="mdy")
+
+
 def test_the_row_ids_of_a_list_are_times_only_if_they_look_it(tmp_path, rng):
     for ids, expected in (HOURS.strftime("%d/%m/%Y %H:%M"), SECONDS), (np.arange(60), None):
         lines = {"row": np.repeat(ids, 2), "site": ["a", "b"] * 60, "value": rng.random(120)}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import counted, listed, showing_progress, tell
+from subspan.cli.terminal import counted, listed, showing_progress, span, tell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +62,7 @@ def anomalies(
         f"Read {counted(len(data), 'value')} in {counted(n, 'row')} and {counted(m, 'column')}. "
         f"The rank is {found.attrs['rank']}."
     )
-    tell([opening, *_summary(found, unchecked)], running.quiet)
+    tell([span(table.line_numbers), opening, *_summary(found, unchecked)], running.quiet)
 
 
 def _names(table: "Table", ids: list[Any]) -> list[Any]:

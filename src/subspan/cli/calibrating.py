@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import counted, showing_progress, tell
+from subspan.cli.terminal import counted, showing_progress, span, tell
 
 if TYPE_CHECKING:
     from subspan import BlindCalibration
@@ -108,7 +108,7 @@ def calibrate(
         lines += ["Gains are known only up to a factor, so the median gain is taken to be 1."]
     if corrected:
         lines += [f"Wrote {corrected}, in which only the calibrated sensors are changed."]
-    tell(lines, running.quiet)
+    tell([span(table.line_numbers), *lines], running.quiet)
     tell([f"Warning: {reasons}"], quiet=not reasons)
 
 

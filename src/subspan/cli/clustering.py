@@ -14,6 +14,7 @@ from subspan.cli.terminal import (
     listed,
     print_json,
     showing_progress,
+    span,
     tell,
 )
 
@@ -107,7 +108,14 @@ def cluster(
         print_json(summary)
     else:
         written = ", ".join(str(path) for path in (output, completed) if path)
-        tell([*_in_words(summary), *([f"Wrote {written}."] if written else [])], running.quiet)
+        tell(
+            [
+                span(table.line_numbers),
+                *_in_words(summary),
+                *([f"Wrote {written}."] if written else []),
+            ],
+            running.quiet,
+        )
 
 
 def _clusters(table: "Table", model: "ActiveSubspaceClustering") -> "pd.DataFrame":

@@ -11,6 +11,7 @@ from subspan.cli import options
 from subspan.cli.terminal import (
     print_json,
     showing_progress,
+    span,
     tell,
 )
 
@@ -101,7 +102,14 @@ def pca(
         print_json(summary)
     else:
         written = ", ".join(str(path) for path in (output, loadings) if path)
-        tell([*in_words(summary), *([f"Wrote {written}."] if written else [])], running.quiet)
+        tell(
+            [
+                span(table.line_numbers),
+                *in_words(summary),
+                *([f"Wrote {written}."] if written else []),
+            ],
+            running.quiet,
+        )
 
 
 def _sources(table: "Table", name: str, file: Path) -> "Array":

@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import counted, listed, print_json, showing_progress, tell
+from subspan.cli.terminal import counted, listed, print_json, showing_progress, span, tell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,10 +86,10 @@ def regress(
         model.fit(samples.X, samples.Y.squeeze(axis=1), *samples.tasks)
         summary = summarise(method, model, samples, running.seed)
 
-    notes = []
+    notes = [span(samples.table.line_numbers)]
     if new is not None:
         io.write_frame(_predictions(model, new, list(samples.Y), intervals), output)
-        notes = [f"Predicted {counted(len(new.X), 'line')}."]
+        notes.append(f"Predicted {counted(len(new.X), 'line')}. {span(new.table.line_numbers)}")
         if new.skipped:
             notes.append(f"Left {new.skipped:,} empty for a gap in a predictor.")
         if unseen := [name for tasks in new.tasks for name in sorted({*tasks} - {*model.tasks_})]:

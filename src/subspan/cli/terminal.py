@@ -90,6 +90,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def span(line_numbers: Any) -> str:
+    """Where a file's data was found, so that a line taken for a title or a total is noticed."""
+    return f"The data is on lines {line_numbers[0]:,} to {line_numbers[-1]:,}."
+
+
 def listed(names: Sequence[Any], most: int = 8) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""

@@ -17,6 +17,7 @@ _CLOCK = (
     r"(?:\s*(?:utc|gmt)?([+-][0-9]{2}):?([0-9]{2})?$)?"
 )
 _ODD_CLOCK = r"([0-9][ _t])([0-9][0-9]?)[-.]([0-9]{2})(?:[-.]([0-9]{2}))?$"
+_ORDERS, _SHORT_ORDERS = ["mdy", "dmy", "ymd"], ["ym", "my", "md", "dm"]
 _LATEST_YEAR = 2068  # That two digits can stand for.
 
 
@@ -42,13 +43,17 @@ def read_dates(texts: pl.Series, order: str | None) -> tuple[list[Array], Array]
     named = np.array([column.is_in(MONTHS).fill_null(False) for column in columns])
     values = np.array([as_numbers(column.replace(numbers)) for column in columns])
 
-    is_short = np.isnan(values[2]).all()
-    orders = ["ym", "my", "md", "dm"] if is_short else [order] if order else ["mdy", "dmy", "ymd"]
-    readings = [_days(values, named, each) * DAY + np.nan_to_num(clocks) for each in orders]
-    counts = [np.isfinite(reading).sum() for reading in readings]
-    if max(counts) < 0.8 * texts.count():
-        return [], offsets
-    return [r for r, count in zip(readings, counts, strict=True) if count == max(counts)], offsets
+    orders = _SHORT_ORDERS if np.isnan(values[2]).all() else _ORDERS
+    readings = {each: _days(values, named, each) * DAY + np.nan_to_num(clocks) for each in orders}
+    counts = {each: np.isfinite(reading).sum() for each, reading in readings.items()}
+    best = [each for each in orders if counts[each] == max(counts.values()) >= 0.8 * texts.count()]
+    if best and order in orders and not named.any():
+        if order not in best:
+            raise ValueError(
+                f"Some of the dates cannot be in the order {order}; leave out --dates."
+            )
+        best = [order]
+    return [readings[each] for each in best], offsets
 
 
 def as_numbers(texts: pl.Series) -> Array:
