@@ -69,7 +69,7 @@ def phases(side: int, size: int, trials: int) -> Figure:
         rates = recovery_rates(name, side, ranks, shares, trials)
         mesh = axes.pcolormesh(shares, ranks, rates, cmap="Blues", vmin=0, vmax=1)
         axes.plot(ranks * (2 * side - ranks) / side**2, ranks, color="tab:red", scalex=False)
-        axes.set_title(name, size=10)
+        axes.set_title(name.removesuffix("Completion"), size=10)
     figure.colorbar(mesh, ax=grid, label=f"Share of trials with error below {RECOVERED:g}")
     figure.supxlabel(f"Share of the {side} x {side} cells observed. Red: the degrees of freedom")
     figure.supylabel("Rank")

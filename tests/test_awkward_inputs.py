@@ -8,8 +8,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from subspan import SVT, EmptyColumnWarning, MonotoneCompletion, Observations, complete
-from subspan.completion.published import FixedRankCompletion, PenalisedCompletion
+from subspan import (
+    SVT,
+    EmptyColumnWarning,
+    GaussNewtonCompletion,
+    LMaFit,
+    MonotoneCompletion,
+    Observations,
+    complete,
+)
+from subspan.completion.published import PenalisedCompletion
 from subspan.datasets import make_low_rank, make_ratings
 from subspan.metrics import rmse
 
@@ -145,7 +153,9 @@ def test_yes_or_no_columns_keep_their_bounds_and_their_rare_values(
 
 def test_one_gross_outlier_among_ratings_does_no_harm(estimator, expect_failure):
     expect_failure(MonotoneCompletion, "It is left out, but one cell fewer changes the rank.")
-    expect_failure((FixedRankCompletion, SVT), "It is left out, but validation may choose anew.")
+    expect_failure(
+        (GaussNewtonCompletion, LMaFit, SVT), "It is left out, but validation chooses anew."
+    )
     rows, columns, values = make_ratings(300, 400, 12_000, random_state=0).to_triplets()
     clean = clone(estimator).fit(Observations.from_triplets(rows, columns, values))
     estimator.fit(Observations.from_triplets(rows, columns, np.append(-9999, values[1:])))

@@ -56,6 +56,24 @@ def test_columns_in_unlike_units_are_standardized(samples, results, run):
     assert "divided" not in words
 
 
+@pytest.mark.parametrize("options", ["", "--groups lab --draws 0", "--long --keep lab"])
+def test_a_gross_outlier_is_named_and_taken_as_a_gap(samples, run, options):
+    is_long = "--long" in options
+    frame = samples.melt(["id", "lab"])[["id", "variable", "value", "lab"]] if is_long else samples
+    column = "value" if is_long else "x3"
+    for name, value in ("gap", np.nan), ("wild", -9999):
+        frame.loc[150, column] = value
+        frame.to_csv(f"{name}.csv", index=False)
+    found = run(f"pca wild.csv {options}")
+    assert found.stdout == run(f"pca gap.csv {options}").stdout
+    assert f"-9999 at line 152 of column {column}" in found.stderr
+
+
+def test_a_lone_source_is_not_offered_for_dropping(samples, run):
+    samples.assign(lab="a").to_csv("one.csv", index=False)
+    assert "\nplain PCA without" not in run("pca one.csv --groups lab --draws 0").stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -216,6 +216,14 @@ def test_a_gross_outlier_is_one_noisy_sample(observed):
     assert_allclose(model.mean_, np.arange(12), atol=0.5)
 
 
+@pytest.mark.parametrize(("observed", "rank"), [(1, None), (1, 2), (0.8, None), (0.8, 2)])
+def test_a_value_that_swamps_the_others_is_named(observed, rank):
+    X = planted(observed)[0]
+    X[3, 4] = 9.97e36
+    with pytest.raises(ValueError, match=r"row 3, column 4 is 9\.97e\+36"):
+        HeteroscedasticPCA(rank).fit(X)
+
+
 def test_noiseless_data_are_completed_exactly():
     X, whole = (planted(observed, variances=(0, 0), d=20)[0] for observed in (0.7, 1))
     assert_allclose(HeteroscedasticPCA().fit(X).denoise(X), whole, atol=1e-5)

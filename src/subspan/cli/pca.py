@@ -76,6 +76,7 @@ def pca(
     with showing_progress(running.quiet):
         keep = [*(reading.keep or []), *([] if groups is None else [groups])]
         table = replace(reading, keep=keep or None).read(file)
+        table, outliers = _without_outliers(table)
         data = table.observations() if table.is_long else table.values
         sources = None if groups is None else _sources(table, groups, file)
         if standardize is None:
@@ -84,7 +85,7 @@ def pca(
         model.set_params(noise=noise, n_jobs=running.threads or -1)
         scores = model.fit_transform(data, groups=sources)
         names = _column_names(table, data)
-        summary = summarise(table, model, names)
+        summary = summarise(table, model, names, outliers)
         if sources is not None:
             summary |= summarise_sources(model, draws, running.seed)
 
@@ -102,6 +103,26 @@ def pca(
     else:
         written = ", ".join(str(path) for path in (output, loadings) if path)
         tell([*in_words(summary), *([f"Wrote {written}."] if written else [])], running.quiet)
+
+
+def _without_outliers(table: "Table") -> tuple["Table", list[dict[str, Any]]]:
+    """Gross outliers become gaps. One would pass for a component, or for a column's units."""
+    import numpy as np
+
+    from subspan import Observations
+    from subspan.scaling import Scaling
+
+    data = table.observations() if table.is_long else Observations(table.values)
+    found = Scaling.fit(data.cells, data.is_table, "auto")[1] if len(data) else np.empty(0, int)
+    if not found.size:
+        return table, []
+    lines, columns = (each[found] for each in np.nonzero(~np.isnan(table.values)))
+    values = table.values.copy()
+    values[lines, columns] = np.nan
+    return replace(table, values=values), [
+        {"line": int(table.line_numbers[i]), "column": table.measured[j].name, "value": value}
+        for i, j, value in zip(lines, columns, data.values[found].tolist(), strict=True)
+    ]
 
 
 def _sources(table: "Table", name: str, file: Path) -> "Array":

@@ -21,8 +21,10 @@ _STRATEGIES = {
 }
 
 
-def summarise(table: Table, model: HeteroscedasticPCA, names: list[str]) -> dict[str, Any]:
-    n_values = int((~np.isnan(table.values)).sum())
+def summarise(
+    table: Table, model: HeteroscedasticPCA, names: list[str], outliers: list[dict[str, Any]]
+) -> dict[str, Any]:
+    n_values = int((~np.isnan(table.values)).sum()) + len(outliers)
     fields = model.amplitudes_, model.explained_variance_, model.explained_variance_ratio_
     return {
         "n_rows": model.n_samples_seen_,
@@ -31,6 +33,7 @@ def summarise(table: Table, model: HeteroscedasticPCA, names: list[str]) -> dict
         "columns": names,
         "not_modelled": [column.name for column in table.columns if column.role in _ASIDE],
         "empty_columns": [names[j] for j in np.flatnonzero(np.isnan(model.mean_))],
+        "outliers": outliers,
         "standardized": model.standardize,
         "noise": model.noise.replace("auto", "sample" if model.groups_ is None else "group"),
         "noise_variance": np.asarray(model.noise_variance_).tolist(),
@@ -67,6 +70,9 @@ def in_words(summary: dict[str, Any]) -> Iterator[str]:
     for key, words in ("not_modelled", "Not modelled"), ("empty_columns", "No values in"):
         if summary[key]:
             yield f"{words}: {listed(summary[key])}."
+    if outliers := summary["outliers"]:
+        cells = ["{value:g} at line {line} of column {column}".format(**each) for each in outliers]
+        yield f"Took {counted(len(cells), 'gross outlier')} as missing: {listed(cells, 5)}."
     if summary["standardized"]:
         yield "Each column was divided by its spread; --no-standardize keeps the units."
     yield f"Components that stand out from the noise: {summary['rank']}."
@@ -109,6 +115,7 @@ def _source_lines(summary: dict[str, Any]) -> Iterator[str]:
         rows = [
             [names[key], *(f"{x:.3f}" for x in found.values())]
             for key, found in advice["recovery"].items()
+            if key != "drop" or advice["dropped"]
         ]
         yield from _block(
             [f"recovery of PC{advice['component']}", *advice["recovery"]["plain"]], rows

@@ -283,6 +283,8 @@ class HeteroscedasticPCA(PCAEstimator):
             self._tallies = np.zeros((2, labels.nunique()))
         problem = self._problem(data, labels, pool)
         solution = solve(problem, self._units.mean, rank)
+        if not solution.detection.rank:
+            data.check_no_cell_swamps()
         self._n_refitted: int = data.rows.size
         self._publish(State.of(problem, solution))
         self.rank_ = solution.detection.rank

@@ -20,6 +20,7 @@ from subspan.solvers.pca.samples import FullSamples, Samples, add_up, blocks
 
 _GLANCE = 500  # Rows that show the size of each column well enough.
 _FAR = 10.0  # Spreads from zero beyond which a column is shifted before any sum is taken.
+_SWAMPS = 1e12  # Times the usual size in its column.
 _RANGE = 1e60  # The theory takes fourth powers.
 
 
@@ -106,6 +107,19 @@ class Data(NamedTuple):
         indptr = np.append(a.indptr, a.indptr[-1] + b.indptr[1:])
         joined = np.append(a.indices, b.indices), np.append(a.values, b.values)
         return self._replace(values=CompressedRows(indptr, *joined, a.n_columns), rows=rows)
+
+    def check_no_cell_swamps(self) -> None:
+        """Refuse a value in whose rounding error all the others are lost."""
+        cells = self.cells
+        if not (sizes := np.abs(cells.values)).any():
+            return
+        worst = sizes.argmax()
+        row, column = cells.row_of_cells()[worst], cells.indices[worst]
+        if sizes[worst] > _SWAMPS * np.median(sizes[(cells.indices == column) & (sizes > 0)]):
+            raise ValueError(
+                f"The value at {self.rows.describe(row)}, {self.columns.describe(column)} is "
+                f"{cells.values[worst]:g}, which swamps the others. Use NaN for a missing value."
+            )
 
     def check_table_fits(self) -> None:
         if isinstance(self.values, CompressedRows):

@@ -147,6 +147,8 @@ class WeightedPCA(PCAEstimator):
             samples, codes, noise, units.variances, bool(self.center), _TOL, _MAX_ITER, pool
         )
         self._warn(solution := solve(problem, units.mean, rank, known))
+        if not solution.detection.rank:
+            data.check_no_cell_swamps()
         return solution
 
     def _weights(
