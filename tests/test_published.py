@@ -229,6 +229,15 @@ def test_variational_bayes_matches_a_transcription_of_its_updates():
     assert_allclose(2 * model.history_["objective"].iloc[-1] / seen.sum(), 1 / beta, rtol=0.01)
 
 
+@pytest.mark.parametrize("strength", [10, 30])
+def test_variational_bayes_keeps_weak_components_beside_a_strong_one(strength, rng):
+    truth = (rng.standard_normal((60, 3)) * [strength, 1, 1]) @ rng.standard_normal((3, 15))
+    table = np.where(rng.random((60, 15)) < 0.6, rng.normal(truth, 0.1), np.nan)
+    model = VariationalCompletion(random_state=0).fit(table)
+    assert model.n_components_ == 3
+    assert rmse(truth, matrix(model)) < 0.3
+
+
 def test_debiasing_removes_most_of_the_error_of_shrinkage(planted):
     table, truth = planted
     shrunk, debiased = (

@@ -19,9 +19,10 @@ class VariationalCompletion(PublishedCompletion):
     means have died out are dropped. With ``N`` cells at rank ``r``, a sweep costs ``O(N r^2)``, and
     memory is ``r^2`` numbers for each row or column.
 
-    There are two departures. Where a row sums the other factor's covariances over its cells, each
-    is taken as a multiple of the average one. And after each sweep the factors are rotated to raise
-    the bound (Luttinen and Ilin, 2010), which changes no fixed point and saves most sweeps.
+    There are three departures. Where a row sums the other factor's covariances over its cells, each
+    is taken as a multiple of the average one. After each sweep the factors are rotated to raise the
+    bound (Luttinen and Ilin, 2010), which changes no fixed point and saves most sweeps. And if the
+    noise is low, a dropped component comes back when it stands out from the residuals.
 
     Parameters
     ----------

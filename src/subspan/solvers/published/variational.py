@@ -17,6 +17,8 @@ from subspan.solvers.published.task import Steps, Task
 
 _VAGUE = 1e-6  # The shape and the rate of each precision's gamma prior.
 _SETTLED = 0.01  # Components come and go only while the noise changes by less than this share.
+_CLEAN = 0.2  # The share of the values that noise must be below, for a component to come back.
+_MARGIN = 1.2  # How far beyond the largest singular value of noise it must then be.
 _DEAD = 1e-3  # The share of a component's second moment that its mean must keep.
 
 
@@ -49,9 +51,11 @@ def variational_steps(task: Task, rank: int | None) -> Steps:
     task = replace(task, cells=replace(task.cells, values=task.cells.values / unit))
     most = task.rank_with_covariances(rank)
     regressions = _Regressions(task)
-    rows = _fresh(task, task.loss.targets, rank or min(FIRST_RANK, most))
+    first = rank or min(FIRST_RANK, most)
+    rows = _fresh(task, task.loss.targets, first)
     noise, errors, pruned = 1.0, [np.inf] * 3, False
-    precisions = np.ones(rows.means.shape[1])
+    precisions, revived_at = np.ones(rows.means.shape[1]), 0
+    edge = _MARGIN * sum(counts.max() ** 0.5 for counts in task.counts)
     while True:
         columns, centres = regressions.solve(1, rows, precisions, noise, None)
         rows, _ = regressions.solve(0, columns, precisions, noise, centres)
@@ -72,6 +76,14 @@ def variational_steps(task: Task, rank: int | None) -> Steps:
             pruned = pruned or not alive.all()
         rows, columns = (side.turned(np.eye(k)[:, alive]) for side in (rows, columns))
         precisions = (n + m + 2 * _VAGUE) / (np.diag(rows.moment + columns.moment) + 2 * _VAGUE)
+        # The first sweeps take weak components for noise. One that stands out now comes back.
+        if change < _SETTLED and noise < _CLEAN and revived_at < precisions.size < first:
+            revived_at, missed = precisions.size, _fresh(task, residuals, 1).means
+            if (size := np.vdot(missed, missed)) * task.density > edge * noise**0.5:
+                rows = rows.turned(np.eye(revived_at, revived_at + 1))
+                rows.means[:, -1:] = missed
+                precisions, errors = np.append(precisions, (n + m) / (2 * size)), [np.inf] * 3
+                continue
         crowded = rank is None and not pruned and next_rank(k, most) > k
         left_to_do = min(errors[-1] / task.size, np.inf if crowded else change) * alive.any()
         yield Step(Factored(unit * rows.means, columns.means), unit**2 * error / 2, left_to_do)
