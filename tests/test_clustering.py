@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -275,3 +276,10 @@ def test_the_example(tmp_path):
     assert subspaces == 0
     assert k_means > 0.3
     assert asked < noisy / 2
+
+
+def test_counts_real_clusters_that_no_gap_in_the_eigenvalues_marks():
+    X, labels = load_digits(return_X_y=True)
+    model = SubspaceClustering(random_state=0).fit(X[:600])
+    assert 8 <= model.n_clusters_ <= 20
+    assert mislabelled(labels[:600], model.labels_) < 0.4

@@ -106,6 +106,13 @@ def cut(graph: csr_array, labels: Array) -> float:
     return float(np.mean(crossing / np.bincount(sources, graph.data)))
 
 
+def modularity(graph: csr_array, labels: Array) -> float:
+    """The share of the edge weight within clusters, less what chance gives (Newman, 2006)."""
+    sources, weights = labels.repeat(np.diff(graph.indptr)), graph.data / graph.data.sum()
+    within = weights[sources == labels[graph.indices]].sum()
+    return float(within - np.square(np.bincount(sources, weights)).sum())
+
+
 def unit_rows(points: Array) -> Array:
     return np.asarray(points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-300))
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from subspan.metrics import mislabelled
 from subspan.solvers.union.affinities import SelfExpression, ensemble
-from subspan.solvers.union.graphs import Partition, Spectrum
+from subspan.solvers.union.graphs import Partition, Spectrum, modularity
 from subspan.solvers.union.mixture import FEWEST_ROWS, Mixture, Settings, fitted
 from subspan.solvers.union.rows import Rows
 from subspan.solvers.union.subspace import Subspace
@@ -22,6 +22,8 @@ _FINALISTS = 6
 _COUNTS = 3
 _SAME = 0.01  # Proposals that differ in a smaller share of rows count as one.
 _MURKIEST = 0.01  # As a share of the best proposal's clarity.
+_EVEN_RISE = 0.4
+_MODULAR = 0.75
 _LEAST_RISE = 0.5  # As a share of the rise after the likeliest number of clusters.
 
 
@@ -69,7 +71,14 @@ def _clearest(partitions: list[Partition], how_many: int) -> list[Partition]:
 
 
 def _counts(spectra: list[Spectrum]) -> list[int]:
+    """Where the eigenvalues rise most. If they rise evenly, where the graphs are most modular."""
     rises = np.mean([each.rises() for each in spectra], axis=0)
+    if rises.max() < _EVEN_RISE:
+        counts = np.unique(np.geomspace(2, rises.size + 1, 20).round().astype(int)).tolist()
+        some = spectra[:: 1 + len(spectra) // 3]
+        scores = [[modularity(s.graph, s.partition(k).labels) for s in some] for k in counts]
+        if np.max(scores) > _MODULAR:
+            return [counts[np.sum(scores, axis=1).argmax()]]
     best = np.argsort(-rises, kind="stable")[:_COUNTS]
     return [int(k) + 2 for k in best if rises[k] >= _LEAST_RISE * rises[best[0]]]
 
