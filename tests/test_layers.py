@@ -20,7 +20,7 @@ LAYERS = [
     "observations",
     "linalg progress",
     "_kernels",
-    "_files _parameters _typing",
+    "_convergence _files _parameters _typing",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 ROOT = Path(subspan.__file__).parent

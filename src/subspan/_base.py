@@ -11,8 +11,9 @@ from typing import Any, ClassVar, Self, get_args
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
+from subspan._convergence import warn_unconverged
 from subspan._parameters import check_choice, check_count, check_positive, make_rng
 from subspan._typing import Array
 from subspan.fitted import FittedMatrix
@@ -114,8 +115,7 @@ class CompletionEstimator(
         self._matrix = FittedMatrix.of(layout, outcome.solution, timeline)
         self.rank_, self.n_iter_, self.converged_ = outcome[1:]
         if not self.converged_:
-            message = f"{type(self).__name__} had not converged after max_iter={self.max_iter}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn_unconverged(self, self.max_iter, stacklevel=3)
         if (lost := np.flatnonzero(np.isnan(layout.scaling.centres[:-1]))).size:
             names = ", ".join(map(repr, layout.columns.axis.ids(lost[:10]).tolist()))
             more = f" and {lost.size - 10} more" if lost.size > 10 else ""
@@ -184,12 +184,9 @@ class CompletionEstimator(
         layout = self._fitted.layout
         data = Observations.from_row(X) if isinstance(X, Mapping) else Observations(X)
         self._check_weights(data)
-        if data.column_labels is None and data.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return data.row_axis, layout.align(data), data.times
+        layout.columns.axis.require_width(data.column_axis, self)
+        cells = data.on_columns(layout.columns.axis, of_table=layout.is_table)
+        return data.row_axis, cells, data.times
 
     def _fold_in(self, axis: Axis, cells: Cells, times: Times | None) -> Self:
         other = copy.copy(self)

@@ -114,20 +114,6 @@ class Layout:
             cells.roots,
         )
 
-    def align(self, data: Observations) -> Cells:
-        """The cells of new rows on the training columns.
-
-        A table must have the training table's columns. A list is matched by label, and its cells
-        in unknown columns, which say nothing about the known ones, are dropped.
-        """
-        own, given = self.columns.axis, data.column_axis
-        if given.labels is None or (data.is_table and (self.is_table or own.labels is None)):
-            own.require_same(given)
-            return data.cells
-        columns = own.locate(given.labels)[data.cells.columns]
-        cells = replace(data.cells, columns=columns, shape=(data.shape[0], own.size))
-        return cells.split(np.flatnonzero(columns == own.size))[0]
-
     def seen(self, rows: Array, pattern: Pattern) -> tuple[Array, Array]:
         """The observed cells of some rows: an index into ``rows``, and a column."""
         slots = self.rows.slots[rows]

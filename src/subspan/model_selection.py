@@ -136,8 +136,8 @@ def evaluate(
     """
     check_share("level", level)
     train = Observations(X)
-    in_time = train.times is not None and Series.of(train.cells, train.times) is not None
     if test is None:
+        in_time = train.times is not None and Series.can_hold(train.cells, train.times)
         split = split_gaps if in_time else split_cells
         train, test = split(train.by_position(), test_size, random_state=random_state)
     test = Observations(test)

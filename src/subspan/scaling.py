@@ -8,7 +8,7 @@ import numpy as np
 from subspan._kernels import columns as kernels
 from subspan._kernels.jit import frozen
 from subspan._typing import Array
-from subspan.linalg.cells import Cells
+from subspan.linalg.cells import LARGEST_VALUE, Cells
 
 Scale = Literal["auto", "shared", "columns", "alike"]
 
@@ -17,7 +17,6 @@ _WELL_SEEN = 30  # Cells that give a column a scale of its own.
 _FENCE = 4.0  # How many times further out than all other values a gross outlier lies.
 _LONE = 25.0  # Stands in for the spread of equal values, as a multiple of their size or of 1.
 _CELLS_FOR_FENCE = 8
-_LARGEST = 1e150  # Squares of larger values overflow.
 
 
 class Summary(NamedTuple):
@@ -38,8 +37,10 @@ class Summary(NamedTuple):
         windows, raw = np.empty((m, 2)), np.zeros((m, 8))
         windows[:, 0], windows[:, 1] = low, high
         kernels.summarise(cells.columns, frozen(cells.values), windows, raw)
-        if np.abs(raw[:, [kernels.LOW, kernels.HIGH]]).max() > _LARGEST:
-            raise ValueError(f"Values beyond {_LARGEST:g} are too large; use NaN for missing ones.")
+        if np.abs(raw[:, [kernels.LOW, kernels.HIGH]]).max() > LARGEST_VALUE:
+            raise ValueError(
+                f"Values beyond {LARGEST_VALUE:g} are too large; use NaN for missing ones."
+            )
         counts, anchors, sums, squares, low, high, at_low, at_high = raw.T
         empty, n = counts == 0, np.maximum(counts, 1)
         return cls(

@@ -273,11 +273,7 @@ class BlindCalibration(
         """The corrected readings. Gaps stay, and a sensor that could not be calibrated is NaN."""
         check_is_fitted(self)
         table, _, columns = _as_table(X)
-        if columns.labels is None and columns.size != self.n_features_in_:
-            raise ValueError(
-                f"X has {columns.size} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+        self._columns.require_width(columns, self)
         self._columns.require_same(columns)
         if np.isnan(self.gains_ + self.offsets_).all():
             raise ValueError(f"No sensor could be calibrated. {self._reasons()}")

@@ -16,6 +16,7 @@ from subspan.cli.terminal import (
     showing_progress,
     span,
     tell,
+    wrote,
 )
 
 if TYPE_CHECKING:
@@ -107,15 +108,8 @@ def cluster(
     if json:
         print_json(summary)
     else:
-        written = ", ".join(str(path) for path in (output, completed) if path)
-        tell(
-            [
-                span(table.line_numbers),
-                *_in_words(summary),
-                *([f"Wrote {written}."] if written else []),
-            ],
-            running.quiet,
-        )
+        lines = [span(table.line_numbers), *_in_words(summary), *wrote(output, completed)]
+        tell(lines, running.quiet)
 
 
 def _clusters(table: "Table", model: "ActiveSubspaceClustering") -> "pd.DataFrame":

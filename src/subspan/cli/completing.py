@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import showing_progress
+from subspan.cli.terminal import showing_progress, wrote
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,8 +71,7 @@ def complete(
     if filled:
         io.write_frame(_filled_cells(table, results), filled)
     io.write_table(table, results["value"], output)
-    written = ", ".join(str(path) for path in (output, *sides.values(), filled) if path)
-    closing = [f"Wrote {written}."] if written else []
+    closing = wrote(output, *sides.values(), filled)
     report(summarise(table, estimator, results["value"]), json, running.quiet, *closing)
 
 

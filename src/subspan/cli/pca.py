@@ -13,6 +13,7 @@ from subspan.cli.terminal import (
     showing_progress,
     span,
     tell,
+    wrote,
 )
 
 if TYPE_CHECKING:
@@ -102,15 +103,8 @@ def pca(
     if json:
         print_json(summary)
     else:
-        written = ", ".join(str(path) for path in (output, loadings) if path)
-        tell(
-            [
-                span(table.line_numbers),
-                *in_words(summary),
-                *([f"Wrote {written}."] if written else []),
-            ],
-            running.quiet,
-        )
+        lines = [span(table.line_numbers), *in_words(summary), *wrote(output, loadings)]
+        tell(lines, running.quiet)
 
 
 def _without_outliers(table: "Table") -> tuple["Table", list[dict[str, Any]]]:

@@ -95,6 +95,12 @@ def span(line_numbers: Any) -> str:
     return f"The data is on lines {line_numbers[0]:,} to {line_numbers[-1]:,}."
 
 
+def wrote(*paths: object) -> list[str]:
+    """A closing line that names the files among these, if there are any."""
+    names = ", ".join(str(path) for path in paths if path)
+    return [f"Wrote {names}."] if names else []
+
+
 def listed(names: Sequence[Any], most: int = 8) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""

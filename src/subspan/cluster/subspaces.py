@@ -1,13 +1,12 @@
 """``SubspaceClustering``."""
 
-import warnings
-from dataclasses import replace
 from typing import Any, Self, get_args
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin, OneToOneFeatureMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
+from subspan._convergence import warn_unconverged
 from subspan._parameters import check_choice, check_count, check_positive, make_rng
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
@@ -158,8 +157,7 @@ class SubspaceClustering(
         if data.column_labels is not None and data.column_labels.inferred_type == "string":
             self.feature_names_in_ = data.column_labels.to_numpy(object)
         if not found.mixture.converged:
-            message = f"{type(self).__name__} had not converged after max_iter={self.max_iter}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn_unconverged(self, self.max_iter, stacklevel=3)
         return found
 
     def _adopt(self, found: Clustering) -> None:
@@ -202,18 +200,9 @@ class SubspaceClustering(
 
     def _new_rows(self, X: Any) -> Cells:
         self._fitted()
-        data, own = _unweighted(X), self._columns
-        if data.column_labels is None and data.shape[1] != own.size:
-            raise ValueError(
-                f"X has {data.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{own.size} features as input."
-            )
-        if data.column_labels is None or (data.is_table and (self._is_table or own.labels is None)):
-            own.require_same(data.column_axis)
-            return data.cells
-        columns = own.locate(data.column_labels)[data.cells.columns]
-        cells = replace(data.cells, columns=columns, shape=(data.shape[0], own.size))
-        return cells[columns < own.size]
+        data = _unweighted(X)
+        self._columns.require_width(data.column_axis, self)
+        return data.on_columns(self._columns, of_table=self._is_table)
 
     def _place(self, cells: Cells) -> Placed:
         known = self._fitted()

@@ -138,14 +138,10 @@ class LowRankImputer(CompletionEstimator):
         multiple = self._solution.calibration.multiple(check_share("level", level))
         slots, bounds, rest = matrix.slots(i, j), np.empty((2, i.size)), np.ones(i.size, bool)
         if (timeline := matrix.timeline) is not None:
-            (found, at), width = (
-                timeline.find(i, slots[1]),
-                timeline.model.calibration.multiple(level),
-            )
-            bounds[:, found], rest[found] = (
-                [timeline.bounds(side, at) for side in (-width, width)],
-                False,
-            )
+            found, at = timeline.find(i, slots[1])
+            width = timeline.model.calibration.multiple(level)
+            bounds[:, found] = timeline.bounds(-width, at), timeline.bounds(width, at)
+            rest[found] = False
         with threads(self.n_jobs) as pool:
             others = slots[0][rest], slots[1][rest]
             cells = self._solution.posterior.uncertain(*others, self._solution.factors, pool)

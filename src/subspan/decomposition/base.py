@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from subspan._convergence import warn_unconverged
 from subspan._parameters import check_count
 from subspan._typing import Array
 from subspan.decomposition.inputs import Data
@@ -70,8 +70,7 @@ class PCAEstimator(
     def _warn(self, solution: Solution) -> None:
         fit, name = solution.fit, type(self).__name__
         if not fit.converged:
-            message = f"{name} had not converged after max_iter={fit.n_iter}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn_unconverged(self, fit.n_iter, stacklevel=4)
         if self.n_components is None and (rank := len(fit.model.factors)) == LARGEST_CHOSEN_RANK:
             message = f"{name} chooses at most {rank} components. For more, set n_components."
             warnings.warn(message, stacklevel=4)

@@ -18,9 +18,9 @@ from subspan.io.numbers import format_number, read_numbers
 from subspan.io.opening import Habits, Opening
 from subspan.io.options import Options
 from subspan.io.text import TextGrid, is_number, split_lines
+from subspan.linalg.cells import LARGEST_VALUE
 
 MOST_DECIMALS = 12
-_LARGEST = 1e150
 _HISTORY, _LEAST_HISTORY = 1000, 50  # Rows among which a value may stand out as a code.
 _MARK = r"\d[.,]|[.,]\d"
 
@@ -207,7 +207,7 @@ class RowStream:
             read = read_numbers(grid, np.arange(len(chosen)), [0], replace(options, decimal=mark))
             values[:, columns] = read.values.reshape(n_rows, -1)
             faulty[:, columns] = read.is_text.reshape(n_rows, -1)
-        if (faulty := faulty | (np.abs(values) > _LARGEST)).any():
+        if (faulty := faulty | (np.abs(values) > LARGEST_VALUE)).any():
             text, name = cells[int(faulty.argmax())].strip(), self._name(int(faulty.argmax()))
             raise ValueError(
                 f"Line {self._n_lines + 1}, column {name!r} holds {text!r}, which is no finite "

@@ -11,6 +11,7 @@ from subspan._typing import Array
 from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.threads import Threads
 
+LARGEST_VALUE = 1e150  # Squares of larger values overflow.
 MOST_DENSE_CELLS = 250_000_000
 
 

@@ -1,15 +1,14 @@
 """Regression on one linear index through an unknown monotone link."""
 
-import warnings
 from collections.abc import Callable
 from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from subspan._convergence import warn_unconverged
 from subspan._parameters import check_count, check_positive, make_rng
 from subspan._typing import Array
 from subspan.linalg.threads import threads
@@ -128,8 +127,7 @@ class SingleIndexRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self.converged_ = length < max_iter or next(run, None) is None
         self.n_iter_ = max(steps, 1)  # A first step is tried even if none is kept.
         if not self.converged_:
-            message = f"{type(self).__name__} had not converged after max_iter={max_iter}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_unconverged(self, max_iter, stacklevel=2)
         self.coef_ = model.weights / scales
         self.intercept_ = float(model.intercept - centres @ self.coef_)
         self.link_, self.lipschitz_ = model.link, None if callable(link) else link

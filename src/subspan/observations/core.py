@@ -227,6 +227,20 @@ class Observations:
         subset.cells = self.cells[keep]
         return subset
 
+    def on_columns(self, own: Axis, *, of_table: bool) -> Cells:
+        """These cells as new rows on the training columns, which may be those ``of_table``.
+
+        A table must have the training table's columns. A list is matched by label, and its cells
+        in unknown columns, which say nothing about the known ones, are dropped.
+        """
+        given = self.column_axis
+        if given.labels is None or (self.is_table and (of_table or own.labels is None)):
+            own.require_same(given)
+            return self.cells
+        columns = own.locate(given.labels)[self.cells.columns]
+        cells = replace(self.cells, columns=columns, shape=(self.shape[0], own.size))
+        return cells.split(np.flatnonzero(columns == own.size))[0]
+
     def by_position(self) -> Self:
         """The same cells and times, without the row labels, which may repeat."""
         other = type(self)(self, times=self.times)

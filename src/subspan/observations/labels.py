@@ -108,6 +108,14 @@ class Axis:
         positions = positions if places is None else places[positions]
         return np.where(positions < 0, self.size, positions).astype(np.int32)
 
+    def require_width(self, given: "Axis", estimator: object) -> None:
+        """Refuse unnamed columns of another number, in the words that scikit-learn expects."""
+        if given.labels is None and given.size != self.size:
+            raise ValueError(
+                f"X has {given.size} features, but {type(estimator).__name__} is expecting "
+                f"{self.size} features as input."
+            )
+
     def require_same(self, given: "Axis") -> None:
         """Raise an error that names the difference, unless both axes can be the same."""
         named = self.labels is not None or (

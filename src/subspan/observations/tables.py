@@ -72,9 +72,9 @@ def without_times(data: Any) -> tuple[Any, Any]:
     frame = as_frame(data)
     column, zone = frame[:, j], getattr(frame[:, j].dtype, "time_zone", None)
     stamps = pd.DatetimeIndex(column.to_numpy())
-    return frame[:, others].to_native(), stamps.tz_localize("UTC").tz_convert(
-        zone
-    ) if zone else stamps
+    if zone:
+        stamps = stamps.tz_localize("UTC").tz_convert(zone)
+    return frame[:, others].to_native(), stamps
 
 
 def as_table(data: Any) -> tuple[Array, Axis, Axis]:

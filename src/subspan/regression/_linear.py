@@ -1,12 +1,10 @@
 """What the linear estimators share: checks of their input, and prediction."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import get_tags
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -15,6 +13,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from subspan._convergence import warn_unconverged
 from subspan._typing import Array
 
 _NUMBERS = {"dtype": np.float64, "ensure_all_finite": False}
@@ -69,8 +68,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _record_convergence(self, n_iter: int, converged: bool) -> None:
         self.n_iter_, self.converged_ = max(n_iter, 1), converged
         if not converged:
-            message = f"{type(self).__name__} had not converged after max_iter={self.max_iter}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn_unconverged(self, self.max_iter, stacklevel=3)
 
 
 def _is_plain(data: Any, ndim: int) -> bool:

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from subspan._parameters import check_count
+from subspan.linalg.cells import LARGEST_VALUE
 from subspan.observations import Observations
-
-_LARGEST = 1e150  # Squares of larger values overflow.
 
 
 def unweighted(X: Any, *, may_be_empty: bool = False) -> Observations:
@@ -19,9 +18,11 @@ def unweighted(X: Any, *, may_be_empty: bool = False) -> Observations:
             f"The {data.shape[0]} x {data.shape[1]} matrix has no observed cells; "
             "at least one is needed."
         )
-    if max(data.values.max(initial=0), -data.values.min(initial=0)) > _LARGEST:
+    if max(data.values.max(initial=0), -data.values.min(initial=0)) > LARGEST_VALUE:
         place = data.describe(int(np.abs(data.values).argmax()))
-        raise ValueError(f"The value at {place} is beyond {_LARGEST:g}; use NaN if it is missing.")
+        raise ValueError(
+            f"The value at {place} is beyond {LARGEST_VALUE:g}; use NaN if it is missing."
+        )
     return data
 
 

@@ -1,7 +1,6 @@
 """Principal components that outliers do not move."""
 
 import warnings
-from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import narwhals as nw
@@ -9,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from subspan._base import EmptyColumnWarning
+from subspan._convergence import warn_unconverged
 from subspan._parameters import check_choice, check_count, check_positive, make_rng
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS, Cells
@@ -152,8 +151,7 @@ class RobustPCA(
         if (labels := data.column_labels) is not None and labels.inferred_type == "string":
             self.feature_names_in_ = labels.to_numpy(object)
         if not self.converged_:
-            message = f"RobustPCA had not converged after max_iter={self.max_iter}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_unconverged(self, self.max_iter, stacklevel=2)
         if (empty := np.flatnonzero(np.isnan(self.mean_))).size:
             names = self._columns.ids(empty[:10]).tolist()
             message = f"{empty.size} of the columns have no values and stay missing: {names}."
@@ -267,18 +265,8 @@ class RobustPCA(
             return self._model.split(self._aligned(data).by_row(), pool), _Form.of(X, data)
 
     def _aligned(self, data: Observations) -> Cells:
-        """A table must have the training columns. A list is matched by label."""
-        own, cells = self._columns, data.cells
-        if data.column_labels is None and data.shape[1] != own.size:
-            raise ValueError(
-                f"X has {data.shape[1]} features, but RobustPCA is expecting {own.size} features "
-                "as input."
-            )
-        if data.is_table or data.column_labels is None:
-            own.require_same(data.column_axis)
-            return cells
-        columns = own.locate(data.column_labels)[cells.columns]
-        return replace(cells, columns=columns, shape=(data.shape[0], own.size))[columns < own.size]
+        self._columns.require_width(data.column_axis, self)
+        return data.on_columns(self._columns, of_table=True)
 
     def _in_form(self, table: Array, form: _Form) -> Any:
         if form.library is None:

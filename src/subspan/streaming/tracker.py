@@ -15,13 +15,12 @@ from sklearn.exceptions import NotFittedError
 from subspan._kernels.tracking import OPENING
 from subspan._parameters import check_count, make_rng
 from subspan._typing import Array
-from subspan.linalg.cells import Cells
+from subspan.linalg.cells import LARGEST_VALUE, Cells
 from subspan.observations import Axis, Observations
 from subspan.observations.tables import as_table, without_times
 from subspan.solvers.tracking import FIRST_RANK, Settings, Stream
 from subspan.storage import ModelFile, open_model, write_model
 
-_LARGEST = 1e150  # Squares of larger values overflow.
 _BLOCK_CELLS = 2**20  # Sparse rows are made dense this many cells at a time.
 
 
@@ -126,11 +125,7 @@ class SubspaceTracker(
             data.check_table_fits()
         if learn and not self.__sklearn_is_fitted__():
             self._columns, self._stream = columns, self._start(columns.size)
-        if columns.labels is None and columns.size != self.n_features_in_:
-            raise ValueError(
-                f"X has {columns.size} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
+        self._axis.require_width(columns, self)
         self._axis.require_same(columns)
         stream = self._open_stream(learn)
         if learn and (
@@ -302,10 +297,12 @@ def _checked(X: Any) -> tuple[Array | Cells, Axis]:
     flat = values.ravel("K")
     for start in range(0, flat.size, 2**16):  # A block stays in the cache for both passes.
         block = flat[start : start + 2**16]
-        if np.fmax.reduce(block) > _LARGEST or np.fmin.reduce(block) < -_LARGEST:
+        if np.fmax.reduce(block) > LARGEST_VALUE or np.fmin.reduce(block) < -LARGEST_VALUE:
             cells = Observations(X)  # This names an infinite value.
             place = cells.describe(int(np.abs(cells.values).argmax()))
-            raise ValueError(f"The value at {place} is beyond {_LARGEST:g}. Use NaN for a gap.")
+            raise ValueError(
+                f"The value at {place} is beyond {LARGEST_VALUE:g}. Use NaN for a gap."
+            )
     return data, columns
 
 

@@ -52,13 +52,18 @@ class Series(NamedTuple):
     rows: Array
     times: Times
 
+    @staticmethod
+    def can_hold(cells: Cells, times: Times) -> bool:
+        """Whether two rows have a time, and the table is not too large or too empty to lay out."""
+        n, m = cells.shape
+        most = min(_MOST_CELLS, max(_MOST_GAPS_PER_CELL * len(cells), _MOST_CELLS // 60))
+        return bool(np.isfinite(times.elapsed).sum() >= 2) and n * m <= most and m <= _MOST_SERIES
+
     @classmethod
     def of(cls, cells: Cells, times: Times) -> Self | None:
-        """None if there are not two of them, or they are too many or too empty to lay out."""
-        rows, m = times.in_order(), cells.shape[1]
-        most = min(_MOST_CELLS, max(_MOST_GAPS_PER_CELL * len(cells), _MOST_CELLS // 60))
-        if rows.size < 2 or cells.shape[0] * m > most or m > _MOST_SERIES:
+        if not cls.can_hold(cells, times):
             return None
+        rows = times.in_order()
         table = np.full(cells.shape[::-1], np.nan)
         cells.transposed().write_into(table)
         return cls(table.take(rows, axis=1), rows, times.take(rows))

@@ -120,13 +120,12 @@ class Timeline:
 
     def fold_in(self, cells: Cells, times: Times, static: Static, threads: Threads) -> Self:
         """The same model on other rows. It answers for none of them if they have no times."""
-        if np.array_equal(times, self.times, equal_nan=True) and np.array_equal(
-            fingerprints(cells), self.fingerprints
-        ):
+        hashes = fingerprints(cells)
+        if np.array_equal(hashes, self.fingerprints) and np.array_equal(times, self.times, True):
             return self
         if (series := Series.of(cells, times)) is None:
             nothing = Gaps(*(part[:0] for part in self.gaps))
-            return type(self)(self.model, times, fingerprints(cells), nothing)
+            return type(self)(self.model, times, hashes, nothing)
         return self.of(self.model, cells, times, series, static, threads)
 
     @property
