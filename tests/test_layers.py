@@ -8,6 +8,8 @@ import subspan
 LAYERS = [
     "__main__ __init__",
     "cli",
+    "report",
+    "distributed plot",
     "io",
     "model_selection",
     "completion",

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from subspan import datasets, io, metrics, model_selection, theory
+    from subspan import datasets, distributed, io, metrics, model_selection, plot, theory
     from subspan._base import CompletionEstimator, EmptyColumnWarning
     from subspan.calibration import BlindCalibration, CalibrationWarning
     from subspan.cluster import ActiveSubspaceClustering, SubspaceClustering
@@ -85,6 +85,7 @@ __all__ = [
     "WeightedPCA",
     "complete",
     "datasets",
+    "distributed",
     "effective_rank",
     "find_anomalies",
     "io",
@@ -92,9 +93,10 @@ __all__ = [
     "load",
     "metrics",
     "model_selection",
+    "plot",
     "theory",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "ALS": "completion",
