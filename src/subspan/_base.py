@@ -6,7 +6,7 @@ import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Mapping
 from numbers import Integral
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Self, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,14 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from subspan._convergence import warn_unconverged
-from subspan._parameters import check_choice, check_count, check_positive, make_rng
+from subspan._parameters import (
+    check_choice,
+    check_count,
+    check_positive,
+    check_rank,
+    make_rng,
+    refuse_weights,
+)
 from subspan._typing import Array
 from subspan.fitted import FittedMatrix
 from subspan.layout import Layout
@@ -22,7 +29,9 @@ from subspan.linalg.cells import Cells
 from subspan.linalg.threads import threads
 from subspan.metrics import rmse
 from subspan.observations import Axis, Observations
+from subspan.observations.features import FeaturesInMixin
 from subspan.observations.labels import as_labels
+from subspan.observations.sharded import ShardedObservations
 from subspan.observations.times import Times
 from subspan.scaling import Scale
 from subspan.solvers.outcome import Outcome, Problem, Solution
@@ -39,6 +48,7 @@ class EmptyColumnWarning(UserWarning):
 
 
 class CompletionEstimator(
+    FeaturesInMixin,
     OneToOneFeatureMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]
@@ -98,7 +108,11 @@ class CompletionEstimator(
         """
         return self._fit(Observations(X))
 
-    def _fit(self, data: Observations) -> Self:
+    def _fit(
+        self, data: Observations | ShardedObservations,
+        solve: Callable[[Problem], Outcome] | None = None,
+    ) -> Self:  # fmt: skip
+        """Only an estimator whose solver takes shards may be given them."""
         check_choice("scale", self.scale, get_args(Scale))
         check_positive("tol", self.tol)
         check_count("max_iter", self.max_iter, 1)
@@ -107,10 +121,11 @@ class CompletionEstimator(
         rank = self._given_rank(data.shape)
         with threads(self.n_jobs) as pool:
             rank = rank and min(rank, *cells.shape)
-            problem = Problem(cells, layout.units(), rank, make_rng(self.random_state), pool)
+            rng = make_rng(self.random_state)
+            problem = Problem(cast(Cells, cells), layout.units(), rank, rng, pool)
             timing = data.times and Timing(data.times, layout.rows.positions)
             timed = timing and self._solve_in_time(problem, timing)
-            outcome, timeline = timed or (self._solve(problem), None)
+            outcome, timeline = timed or ((solve or self._solve)(problem), None)
 
         self._matrix = FittedMatrix.of(layout, outcome.solution, timeline)
         self.rank_, self.n_iter_, self.converged_ = outcome[1:]
@@ -130,19 +145,14 @@ class CompletionEstimator(
     def _given_rank(self, shape: tuple[int, int]) -> int | None:
         if self.n_components is None:
             return None
-        rank, limit = check_count("n_components", self.n_components, 0), min(shape)
-        if rank > limit:
-            raise ValueError(
-                f"n_components={rank} is above {limit}, the most that a matrix with "
-                f"n_samples={shape[0]} rows and n_features={shape[1]} columns allows."
-            )
+        rank = check_rank(self.n_components, 0, n_samples=shape[0], n_features=shape[1])
         if rank > _LARGEST_GIVEN_RANK:
             raise ValueError(f"n_components={rank} is above the limit of {_LARGEST_GIVEN_RANK}.")
         return rank
 
-    def _check_weights(self, data: Observations) -> None:
-        if data.cells.roots is not None and not self._takes_weights:
-            raise ValueError(f"{type(self).__name__} takes no cell weights; ALS does.")
+    def _check_weights(self, data: Observations | ShardedObservations) -> None:
+        if not self._takes_weights:
+            refuse_weights(data.cells.roots, type(self).__name__)
 
     @property
     def _fitted(self) -> FittedMatrix:
@@ -247,15 +257,22 @@ class CompletionEstimator(
         The file holds the labels, which cells were observed, and a close fit to their values, so
         guard it as you would the data.
         """
-        matrix = self._fitted
-        own = next(kind for kind in type(self).__mro__ if "_solution_type" in vars(kind))
-        parameters = {name: getattr(self, name) for name in own().get_params()}
-        if not isinstance(self.random_state, Integral):
-            parameters["random_state"] = None
+        matrix, parameters = self._fitted, self._saved_parameters()
         results = {name: getattr(self, name) for name in _RESULTS}
-        header = {"estimator": own.__name__, "parameters": parameters, "results": results}
+        header = {"estimator": self._own().__name__, "parameters": parameters, "results": results}
         records = "layout", "solution", "empty_row", "timeline"
         write_model(path, header, {name: getattr(matrix, name) for name in records})
+
+    @classmethod
+    def _own(cls) -> type[Self]:
+        """The class that a model file names, which is never a user's subclass."""
+        return next(kind for kind in cls.__mro__ if "_solution_type" in vars(kind))
+
+    def _saved_parameters(self) -> dict[str, Any]:
+        parameters = {name: getattr(self, name) for name in self._own()().get_params()}
+        if not isinstance(self.random_state, Integral):
+            parameters["random_state"] = None
+        return parameters
 
     @classmethod
     def _read(cls, file: ModelFile) -> Self:
@@ -268,15 +285,8 @@ class CompletionEstimator(
         return self
 
     @property
-    def n_features_in_(self) -> int:
-        return self._fitted.layout.columns.axis.size
-
-    @property
-    def feature_names_in_(self) -> Array:
-        labels = self._fitted.layout.columns.axis.labels
-        if labels is None or labels.inferred_type != "string":
-            raise AttributeError("The columns were not named by text.")
-        return labels.to_numpy(object)
+    def _columns(self) -> Axis:  # type: ignore[override]
+        return self._fitted.layout.columns.axis
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that ``transform`` returns."""

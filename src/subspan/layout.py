@@ -5,16 +5,20 @@ and cells of weight zero stay behind, and are answered from the average row or c
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import Pattern, check_positions, count_cells
+from subspan.linalg.shards import AnyCells
 from subspan.observations import Axis, Observations
+from subspan.observations.sharded import ShardedObservations
 from subspan.scaling import Scale, Scaling
+
+Held = TypeVar("Held", bound=AnyCells)
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,9 @@ class Lines:
     observed: Array
 
     @classmethod
-    def of(cls, axis: Axis, modelled: Array, left_out: Array) -> Self:
-        """From the positions of the cells that the solver gets, and of those that it does not."""
-        used = count_cells(modelled, axis.size + 1) > 0
+    def of(cls, axis: Axis, counts: Array, left_out: Array) -> Self:
+        """From each line's count of cells for the solver, and the lines of the other cells."""
+        used = np.append(counts > 0, False)
         slots = np.where(used, np.cumsum(used) - 1, max(used.sum(), 1)).astype(np.int32)
         used[left_out] = True
         return cls(axis, slots, used)
@@ -51,10 +55,6 @@ class Lines:
         """The user's position of each of the solver's lines."""
         return np.flatnonzero(self.slots < self.count)
 
-    def to_slots(self, positions: Array) -> Array:
-        """For positions that are all modelled."""
-        return positions if self.positions.size == self.axis.size else self.slots[positions]
-
 
 @dataclass(frozen=True)
 class Layout:
@@ -68,21 +68,23 @@ class Layout:
     outliers: Cells
 
     @classmethod
-    def fit(cls, data: Observations, scale: Scale | None) -> tuple[Self, Cells]:
+    def fit(
+        cls, data: Observations | ShardedObservations, scale: Scale | None
+    ) -> tuple[Self, AnyCells]:
         """The layout, and the solver's cells."""
-        cells, weightless = data.cells.split(_weightless(data.cells))
+        given, axes, is_table = data.cells, (data.row_axis, data.column_axis), data.is_table
+        cells, weightless = given.split(_weightless(given))
         if not len(cells):
             raise ValueError(
-                f"The {data.shape[0]} x {data.shape[1]} matrix has no observed cells"
-                f"{' of positive weight' if len(data) else ''}; at least one is needed."
+                f"The {given.shape[0]} x {given.shape[1]} matrix has no observed cells"
+                f"{' of positive weight' if len(given) else ''}; at least one is needed."
             )
-        scaling, found = Scaling.fit(cells, data.is_table, scale)
+        scaling, found = Scaling.fit(cells, is_table, scale)
         cells, outliers = cells.split(found)
         cells, constant = cells.split(_in_columns(cells, scaling.scales == 0))
         left_out = Cells.join([weightless, outliers, constant])
-        rows = Lines.of(data.row_axis, cells.rows, left_out.rows)
-        columns = Lines.of(data.column_axis, cells.columns, constant.columns)
-        self = cls(rows, columns, scaling, data.is_table, left_out.by_row().pattern(), outliers)
+        rows, columns = map(Lines.of, axes, cells.counts(), (left_out.rows, constant.columns))
+        self = cls(rows, columns, scaling, is_table, left_out.by_row().pattern(), outliers)
         return self, self._for_solver(cells)
 
     def check(self) -> None:
@@ -101,18 +103,16 @@ class Layout:
         cells, unused = cells.split(np.flatnonzero(unusable))
         cells, outliers = cells.split(self.scaling.outliers(cells))
         left_out = Cells.join([unused, outliers])
-        rows = Lines.of(axis, cells.rows, left_out.rows)
+        rows = Lines.of(axis, count_cells(cells.rows, axis.size), left_out.rows)
         layout = replace(self, rows=rows, left_out=left_out.by_row().pattern(), outliers=outliers)
         return layout, layout._for_solver(cells)
 
-    def _for_solver(self, cells: Cells) -> Cells:
-        return Cells(
-            self.rows.to_slots(cells.rows),
-            self.columns.to_slots(cells.columns),
-            self.scaling.standardise(cells),
-            (self.rows.count, self.columns.count),
-            cells.roots,
-        )
+    def _for_solver(self, cells: Held) -> Held:
+        shape = self.rows.count, self.columns.count
+        scaled = cells.mapped(self.scaling.standardised) if len(cells) else Cells.none(shape)
+        if scaled.shape != shape:
+            scaled = scaled.renumbered(self.rows.positions, self.columns.positions)
+        return cast(Held, scaled)
 
     def seen(self, rows: Array, pattern: Pattern) -> tuple[Array, Array]:
         """The observed cells of some rows: an index into ``rows``, and a column."""
@@ -126,9 +126,13 @@ class Layout:
         )
 
 
-def _weightless(cells: Cells) -> Array:
+def _weightless(cells: AnyCells) -> Array:
     return np.empty(0, np.intp) if cells.roots is None else np.flatnonzero(cells.roots == 0)
 
 
-def _in_columns(cells: Cells, chosen: Array) -> Array:
-    return np.flatnonzero(chosen[cells.columns]) if chosen[:-1].any() else np.empty(0, np.intp)
+def _in_columns(cells: AnyCells, chosen: Array) -> Array:
+    return cells.where(partial(_is_in, chosen)) if chosen[:-1].any() else np.empty(0, np.intp)
+
+
+def _is_in(chosen: Array, cells: Cells) -> Array:
+    return np.asarray(chosen[cells.columns])

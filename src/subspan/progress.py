@@ -13,7 +13,7 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 def listen(listener: Listener) -> Iterator[None]:
     """Call ``listener(stage, done, total)`` during fits inside the ``with`` block.
 
-    ``total`` is the expected number of steps in the stage, or None while that is unknown.
+    ``total`` is the expected number of steps, or None while that is unknown. It can change.
     """
     from subspan._kernels.jit import on_first_compile
 
@@ -25,7 +25,7 @@ def listen(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-COMPILING = "compiling"
+COMPILING, RESUMING = "compiling", "resuming"
 
 
 def report(stage: str, done: int, total: int | None = None) -> None:

@@ -1,14 +1,16 @@
 """The units of the values: centres and scales, natural bounds, and gross outliers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from subspan._kernels import columns as kernels
-from subspan._kernels.jit import frozen
+from subspan._kernels.jit import frozen, plain
 from subspan._typing import Array
 from subspan.linalg.cells import LARGEST_VALUE, Cells
+from subspan.linalg.shards import AnyCells
 
 Scale = Literal["auto", "shared", "columns", "alike"]
 
@@ -31,12 +33,13 @@ class Summary(NamedTuple):
     at_high: Array
 
     @classmethod
-    def of(cls, cells: Cells, low: Array | float = -np.inf, high: Array | float = np.inf) -> Self:
+    def of(
+        cls, cells: AnyCells, low: Array | float = -np.inf, high: Array | float = np.inf
+    ) -> Self:
         """Summarise the values from ``low`` to ``high`` in each column."""
-        m = cells.shape[1]
-        windows, raw = np.empty((m, 2)), np.zeros((m, 8))
+        windows = np.empty((cells.shape[1], 2))
         windows[:, 0], windows[:, 1] = low, high
-        kernels.summarise(cells.columns, frozen(cells.values), windows, raw)
+        raw = cells.transposed().for_rows(_summarise_rows, windows)
         if np.abs(raw[:, [kernels.LOW, kernels.HIGH]]).max() > LARGEST_VALUE:
             raise ValueError(
                 f"Values beyond {LARGEST_VALUE:g} are too large; use NaN for missing ones."
@@ -69,6 +72,12 @@ class Summary(NamedTuple):
         return np.asarray(np.maximum(self.high - self.means, self.means - self.low))
 
 
+def _summarise_rows(cells: Cells, windows: Array) -> Array:
+    raw = np.zeros((len(windows), 8))
+    kernels.summarise(cells.rows, frozen(cells.values), plain(windows), raw)
+    return raw
+
+
 @dataclass(frozen=True)
 class Scaling:
     """``value = centre + scale * standardised``, held between ``low`` and ``high``.
@@ -85,7 +94,7 @@ class Scaling:
     measured: Array  # Whether the scale rests on more than one value.
 
     @classmethod
-    def fit(cls, cells: Cells, is_table: bool, scale: Scale | None) -> tuple[Self, Array]:
+    def fit(cls, cells: AnyCells, is_table: bool, scale: Scale | None) -> tuple[Self, Array]:
         """Learn the units, and list the gross outliers. With no ``scale``, nothing is changed."""
         summary = Summary.of(cells)
         outliers = np.empty(0, np.intp)
@@ -138,6 +147,9 @@ class Scaling:
         kernels.standardise(cells.columns, frozen(cells.values), self.centres, factors, out)
         return out
 
+    def standardised(self, cells: Cells) -> Cells:
+        return replace(cells, values=self.standardise(cells))
+
     def restore(self, standardised: Array, columns: Array | slice) -> Array:
         """Values in the user's units and within bounds. It overwrites ``standardised``."""
         standardised *= self.scales[columns]
@@ -154,12 +166,13 @@ def _units(summary: Summary) -> tuple[Array, ...]:
     return summary.means, np.sqrt(summary.variances), low, high, reach, summary.counts > 1
 
 
-def _is_rating_scale(cells: Cells, pooled: Summary, is_list: bool) -> bool:
+def _is_rating_scale(cells: AnyCells, pooled: Summary, is_list: bool) -> bool:
     """Whether the values are a few whole or half points, such as 1 to 5 stars."""
     span = float(pooled.high[0] - pooled.low[0])
-    sample = 2 * cells.values[:: 1 + len(cells) // 1000]
-    enough = is_list or len(cells) >= 5 * (span + 1)
-    return enough and span <= 10 and bool((sample == np.round(sample)).all())
+    if span > 10 or not (is_list or len(cells) >= 5 * (span + 1)):
+        return False
+    sample = 2 * cells[:: 1 + len(cells) // 1000].values
+    return bool((sample == np.round(sample)).all())
 
 
 def _looks_like_one_scale(
@@ -179,7 +192,7 @@ def _choose_columns(summary: Summary, n_rows: int, is_table: bool, alike: bool) 
     return well_seen or table_like if is_table else well_seen and table_like
 
 
-def _find_outliers(cells: Cells, summary: Summary, known: Array, own_units: bool) -> Array:
+def _find_outliers(cells: AnyCells, summary: Summary, known: Array, own_units: bool) -> Array:
     """The few values that lie far beyond a gap, with nothing like them in their row."""
     counts = summary.counts[summary.counts > 0]
     by_column = np.median(counts) >= _CELLS_FOR_FENCE if own_units else counts.min() >= _WELL_SEEN
@@ -205,14 +218,27 @@ def _find_outliers(cells: Cells, summary: Summary, known: Array, own_units: bool
     return np.setdiff1d(_beyond_fence(cells, centres, reach), known)
 
 
-def _beyond_fence(cells: Cells, centres: Array, reach: Array) -> Array:
-    """Cells beyond the fence, unless another in the row is nearly as far out and confirms them.
-
-    A value that recurs exactly is a code or a fault, and confirms nothing.
-    """
+def _extremity(cells: Cells, centres: Array, reach: Array) -> Array:
+    """Each cell's distance from its column's centre, as a multiple of the column's reach."""
     distances = np.abs(cells.values - centres[cells.columns])
     with np.errstate(divide="ignore", invalid="ignore"):
-        extremity = np.nan_to_num(distances / reach[cells.columns], posinf=np.inf)
+        return np.asarray(np.nan_to_num(distances / reach[cells.columns], posinf=np.inf))
+
+
+def _is_out_of_reach(cells: Cells, centres: Array, reach: Array) -> Array:
+    return _extremity(cells, centres, reach) > 1
+
+
+def _beyond_fence(cells: AnyCells, centres: Array, reach: Array) -> Array:
+    """Cells beyond the fence, unless another in the row is nearly as far out and confirms them."""
+    # A cell within reach can neither be a suspect nor confirm one.
+    far = cells.where(partial(_is_out_of_reach, centres=centres, reach=reach))
+    few = cells[far]
+    return np.asarray(far[_unconfirmed(few, _extremity(few, centres, reach))])
+
+
+def _unconfirmed(cells: Cells, extremity: Array) -> Array:
+    """A value that recurs exactly is a code or a fault, and confirms nothing."""
     suspects = np.flatnonzero(extremity > _FENCE)
     if not suspects.size:
         return suspects

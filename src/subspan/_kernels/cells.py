@@ -39,6 +39,16 @@ def predict_cells(left: Array, right: Array, rows: Array, columns: Array, out: A
 
 
 @kernel
+def sum_columns(indptr: Array, indices: Array, vectors: Array, out: Array) -> None:
+    """Add to each row of ``out`` the ``vectors`` of the columns that it has."""
+    for i in range(indptr.size - 1):
+        for t in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
+            j = np.uintp(indices[t])
+            for c in range(vectors.shape[1]):
+                out[i, c] += vectors[j, c]
+
+
+@kernel
 def leverage_of_cells(roots: Array, design: Array, rows: Array, columns: Array, out: Array) -> None:
     """``out[t] = ||roots[rows[t]] @ design[columns[t]]||^2``."""
     d = design.shape[1]

@@ -7,10 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import counted, listed, showing_progress, tell
+from subspan.cli.progress import showing_progress
+from subspan.cli.terminal import counted, listed, tell
 
 if TYPE_CHECKING:
     from subspan import CompletionEstimator
+    from subspan.io import LongList
+
+Scheduler = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS",
+        help="Work on this Dask cluster, from Parquet that it can read too.",
+        show_default=False,
+    ),
+]
 
 
 def fit(
@@ -19,24 +30,50 @@ def fit(
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     method: options.Method = None,
     n_components: options.Rank = None,
+    scheduler: Scheduler = None,
     json: options.Json = False,
     reading: options.Reading,
     running: options.Fitting,
 ) -> None:
-    """Fit a model and save it to a file."""
+    """Fit a model and save it to a file.
+
+    With --long, FILE may be a folder of Parquet files. A long fit keeps its state in
+    MODEL.checkpoint; if it is stopped, the same command goes on from there.
+    """
     from subspan import io
+    from subspan.cli.long_lists import fit_in_parts, site_of
     from subspan.cli.summary import report, summarise
+    from subspan.completion.scalable import ScalableEstimator
 
     if str(output) == "-":
         raise ValueError("A model is saved to a file; give its name with -o.")
-    options.check_distinct([output], [file])
+    is_device = output.exists() and not output.is_file()
+    checkpoint = None if is_device else output.with_name(f"{output.name}.checkpoint")
+    options.check_distinct([output, checkpoint], [file])
     io.check_folder(output)
     model = running.estimator(method, n_components)
+    if scheduler is not None and not reading.long:
+        raise ValueError("--scheduler is for a list in Parquet; add --long.")
     with showing_progress(running.quiet):
-        table = reading.read(file)
-        model.fit(table.observations())
+        if not isinstance(model, ScalableEstimator):
+            if scheduler is not None or file.is_dir():
+                raise ValueError("Only the default method and als fit a folder, or on a cluster.")
+            table = reading.read(file)
+            summary = summarise(table, model.fit(table.observations()))
+        elif source := _long_list(file, reading, scheduler):
+            with site_of(scheduler, running.threads) as site:
+                summary = fit_in_parts(model, source, site, checkpoint)
+        else:
+            table = reading.read(file)
+            summary = summarise(table, model.fit(table.observations(), checkpoint=checkpoint))
     model.save(output)
-    report(summarise(table, model), json, running.quiet, f"Wrote {output}.")
+    report(summary, json, running.quiet, f"Wrote {output}.")
+
+
+def _long_list(path: Path, reading: options.Reading, scheduler: str | None) -> "LongList | None":
+    from subspan.io import LongList
+
+    return (LongList.if_needed if scheduler is None else LongList)(path, **reading.options())
 
 
 def predict(
@@ -46,6 +83,7 @@ def predict(
     ratings: options.Ratings = None,
     output: options.Output = None,
     intervals: options.Intervals = None,
+    scheduler: Scheduler = None,
     json: options.Json = False,
     reading: options.Reading,
     running: options.Running,
@@ -53,27 +91,35 @@ def predict(
     """Estimate the cells that a list of row and column ids names.
 
     Writes row, column, value and known, which is false if the model never saw one of the ids.
+    With --scheduler, or if PAIRS is a folder of Parquet files, it writes a new folder of those.
     """
-    import pandas as pd
-
     from subspan import io
+    from subspan.cli.long_lists import predict_in_parts, site_of
+    from subspan.completion.pairs import score_pairs
 
     options.check_distinct([output], [model, pairs, ratings])
+    in_parts = scheduler is not None or pairs.is_dir()
+    if in_parts and (output is None or str(output) == "-" or output.exists() or json):
+        raise ValueError("The estimates go to a new folder; name one with -o, and drop any --json.")
     io.check_target(output)
     fitted = running.load(model)
     options.check_intervals(intervals, fitted)
     with showing_progress(running.quiet):
         fitted, notes = _with_new_rows(fitted, ratings, reading)
-        labels = fitted.row_labels_, fitted.column_labels_
-        cells = io.read_pairs(pairs, *labels, **reading.options())
-        result = pd.DataFrame({"row": cells[0], "column": cells[1]})
-        result["value"] = fitted.predict_entries(*cells)
-        if intervals:
-            result["low"], result["high"] = fitted.predict_interval(*cells, intervals)
-        result["known"] = fitted.is_known(*cells)
-    io.write_frame(result, output, json=json)
-    note = f"Predicted {counted(len(result), 'cell')}."
-    if unknown := int((~result["known"]).sum()):
+        if in_parts and output is not None:
+            source = io.LongList(pairs, **reading.options())
+            with site_of(scheduler, running.threads) as site:
+                unknown = predict_in_parts(fitted, source, intervals, output, site)
+            count = source.n_lines
+        else:
+            labels = fitted.row_labels_, fitted.column_labels_
+            cells = io.read_pairs(pairs, *labels, **reading.options())
+            result = score_pairs(fitted, *cells, intervals)
+            count, unknown = len(result), int((~result["known"]).sum())
+    if not in_parts:
+        io.write_frame(result, output, json=json)
+    note = f"Predicted {counted(count, 'cell')}."
+    if unknown:
         note += f" For {unknown:,}, an average stands in for an id that the model has not seen."
     tell([*notes, note], running.quiet)
 

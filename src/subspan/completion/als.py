@@ -2,15 +2,14 @@
 
 from typing import Any, Self
 
-from subspan._base import CompletionEstimator
 from subspan._parameters import check_positive
-from subspan.observations import Observations
+from subspan.completion.scalable import CheckpointPath, ScalableEstimator
 from subspan.scaling import Scale
 from subspan.solvers.alternating import RidgeSolution, alternate
-from subspan.solvers.outcome import Outcome, Problem
+from subspan.solvers.outcome import AnyProblem, Checkpoints, Outcome
 
 
-class ALS(CompletionEstimator):
+class ALS(ScalableEstimator):
     """The fastest good point estimate: offsets and factors by alternating least squares.
 
     Use it when time matters most or cells have known weights. ``LowRankImputer`` is more accurate
@@ -81,14 +80,20 @@ class ALS(CompletionEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: None = None, weights: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: None = None, weights: Any = None, *, checkpoint: CheckpointPath = None
+    ) -> Self:
         """Learn from an array or frame with gaps, a sparse array, or ``Observations``.
 
         ``weights`` is shaped like a dense ``X``, or has one number per observation. A cell of
         weight zero counts as missing. In a sparse array, an unstored cell is missing.
+        ``checkpoint`` is as for ``LowRankImputer.fit``.
         """
-        return self._fit(Observations(X, weights))
+        with self._fitting(X, weights, checkpoint) as arguments:
+            return self._fit(*arguments)
 
-    def _solve(self, problem: Problem) -> Outcome:
+    def _solve(self, problem: AnyProblem, checkpoints: Checkpoints | None = None) -> Outcome:
         alpha = None if self.alpha is None else check_positive("alpha", self.alpha)
-        return alternate(problem, alpha=alpha, tol=self.tol, max_iter=self.max_iter)
+        return alternate(
+            problem, alpha=alpha, tol=self.tol, max_iter=self.max_iter, checkpoints=checkpoints
+        )

@@ -5,14 +5,14 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from subspan._base import CompletionEstimator
 from subspan._parameters import check_choice, check_count, check_share, make_rng
 from subspan._typing import Array
+from subspan.completion.scalable import ScalableEstimator
 from subspan.linalg.threads import threads
 from subspan.scaling import Scale
 from subspan.solvers.bayes.schedule import fit_posterior
 from subspan.solvers.bayes.solution import BayesianSolution
-from subspan.solvers.outcome import Outcome, Problem
+from subspan.solvers.outcome import AnyProblem, Checkpoints, Outcome, Problem
 from subspan.solvers.temporal.rows import Timing
 from subspan.solvers.temporal.schedule import fit_in_time
 from subspan.solvers.temporal.solution import Timeline
@@ -20,7 +20,7 @@ from subspan.solvers.temporal.solution import Timeline
 _SKETCH = 50  # Where time fills the gaps, the factors are averaged to this multiple of tol.
 
 
-class LowRankImputer(CompletionEstimator):
+class LowRankImputer(ScalableEstimator):
     """Fill the gaps in a table or ratings list with no tuning, and say how far to trust each value.
 
     The model, for standardised values, is ::
@@ -106,11 +106,17 @@ class LowRankImputer(CompletionEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _solve(self, problem: Problem, slack: float = 1) -> Outcome:
+    def _solve(
+        self, problem: AnyProblem, checkpoints: Checkpoints | None = None, slack: float = 1
+    ) -> Outcome:
         check_choice("link", self.link, ("auto", "identity"))
         check_choice("time", self.time, ("auto", "ignore"))
         return fit_posterior(
-            problem, learn_link=self.link == "auto", tol=slack * self.tol, max_iter=self.max_iter
+            problem,
+            learn_link=self.link == "auto",
+            tol=slack * self.tol,
+            max_iter=self.max_iter,
+            checkpoints=checkpoints,
         )
 
     def _solve_in_time(self, problem: Problem, timing: Timing) -> tuple[Outcome, Timeline] | None:

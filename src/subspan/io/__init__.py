@@ -5,6 +5,7 @@ Every command reads through ``read_table``. A file that could be read in two way
 """
 
 from subspan.io.ids import match_ids
+from subspan.io.lists import LongList
 from subspan.io.options import Options
 from subspan.io.reading import read_observations, read_pairs, read_table
 from subspan.io.roles import Role
@@ -13,6 +14,7 @@ from subspan.io.writing import check_folder, check_target, write_frame, write_ta
 
 __all__ = [
     "Column",
+    "LongList",
     "Options",
     "Role",
     "Table",

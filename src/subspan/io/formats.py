@@ -6,6 +6,8 @@ import os
 import sys
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +36,14 @@ _DAMAGE = (
 def read_grid(source: Source, options: Options) -> Grid:
     """The cells of a file, or of standard input if it is ``-``."""
     data = sys.stdin.buffer.read() if os.fspath(source) == "-" else Path(source).read_bytes()
-    try:
+    with refusing_damage():
         return _read(data, options)
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    try:
+        yield
     except _DAMAGE as error:
         raise ValueError(f"The file is cut off or damaged: {error}.") from None
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from subspan._typing import Array
 from subspan.io.grid import as_integers, as_text
-from subspan.observations.labels import Labels, as_labels
+from subspan.observations.labels import Axis, Labels, as_labels
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,13 @@ class Ids:
     @classmethod
     def of(cls, columns: pl.DataFrame) -> list[Self]:
         """The ids in each column, as a column vector. An empty cell gets the code -1."""
+        if all(map(_is_whole, columns)):
+            sides = (
+                Axis.factorise("", pd.Index(column.to_numpy(), copy=False)) for column in columns
+            )
+            return [
+                cls(pd.Index(axis.ids().astype(np.int64)), codes[:, None]) for axis, codes in sides
+            ]
         spelled = pl.DataFrame([_spell(column) for column in columns])
         return [cls._of(column) for column in spelled.cast(pl.Categorical)]
 
@@ -69,6 +76,12 @@ def _match(given: Labels, labels: Iterable[Any]) -> Labels:
     by_spelling = dict(zip(spellings.tolist(), known.tolist(), strict=True))
     unknown = given if known.dtype.kind in "iuf" else given.astype(str)
     return as_labels([by_spelling.get(str(each), each) for each in unknown.tolist()])
+
+
+def _is_whole(column: pl.Series) -> bool:
+    """Whether every id is stored as an integer that fits in 64 signed bits."""
+    fits = column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128, pl.UInt128)
+    return fits and not column.has_nulls()
 
 
 def _spell(column: pl.Series) -> pl.Series:

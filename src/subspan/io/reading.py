@@ -85,11 +85,7 @@ def read_pairs(
         See ``Options``.
     """
     with naming(source):
-        reader = Reader(source, replace(Options(**options), long=True))
-        row_ids, column_ids = reader.ids(reader.list_columns(2))
-    row_ids, column_ids = row_ids.matched(rows), column_ids.matched(columns)
-    shape = row_ids.codes.shape
-    return np.asarray(row_ids.at(shape)), np.asarray(column_ids.at(shape))
+        return Reader(source, replace(Options(**options), long=True)).pairs(rows, columns)
 
 
 @contextmanager
@@ -102,10 +98,13 @@ def naming(source: Source) -> Iterator[None]:
 
 
 class Reader:
-    """One file on its way to a ``Table``."""
+    """One file on its way to a ``Table``, or a part of one that follows ``skipped`` lines."""
 
-    def __init__(self, source: Source, options: Options, known: Iterable[str] = ()) -> None:
-        self.grid: Grid = read_grid(source, options)
+    def __init__(
+        self, source: Source | Grid, options: Options, known: Iterable[str] = (), skipped: int = 0
+    ) -> None:
+        self.grid = source if isinstance(source, Grid) else read_grid(source, options)
+        self.skipped = skipped
         self.options = replace(options, long=True) if self.grid.is_list else options
         self.known = set(known)
         self.structure: Structure = find_structure(self.grid, self.options, self.known)
@@ -127,6 +126,12 @@ class Reader:
         row_ids, column_ids = self.ids(positions[:2])
         parts = self.grid, self.structure, columns, numbers.values, row_ids, column_ids
         return Table(*parts, is_long=True, options=self.options)
+
+    def pairs(self, rows: Iterable[Any], columns: Iterable[Any]) -> tuple[Array, Array]:
+        row_ids, column_ids = self.ids(self.list_columns(2))
+        row_ids, column_ids = row_ids.matched(rows), column_ids.matched(columns)
+        shape = row_ids.codes.shape
+        return np.asarray(row_ids.at(shape)), np.asarray(column_ids.at(shape))
 
     def list_columns(self, count: int) -> list[int]:
         """The positions of the row id, the column id and, if ``count`` is 3, the value."""
@@ -232,7 +237,7 @@ class Reader:
         raise ValueError(f"There is no column {column!r}; the file has {self.names[:20]}.")
 
     def _place(self, index: int, position: int) -> str:
-        return f"Line {self.lines[index] + 1}, column {self._name(position)}"
+        return f"Line {self.skipped + self.lines[index] + 1}, column {self._name(position)}"
 
     def _name(self, position: int) -> str:
         return repr(self.names[position]) if self.structure.names[position] else str(position + 1)

@@ -1,18 +1,20 @@
 """Observed cells as solvers see them: by position, with no labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from subspan._typing import Array
-from subspan.linalg.compressed import CompressedRows
+from subspan.linalg.compressed import CompressedRows, count_cells
 from subspan.linalg.threads import Threads
 
 LARGEST_VALUE = 1e150  # Squares of larger values overflow.
 MOST_DENSE_CELLS = 250_000_000
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,43 @@ class Cells:
         keep[which] = False
         return self[keep], self[which]
 
+    def where(self, test: Callable[["Cells"], Array]) -> Array:
+        """The indices of the cells that pass a test."""
+        return np.flatnonzero(test(self))
+
+    def mapped(self, step: Callable[["Cells"], "Cells"]) -> "Cells":
+        """The cells after a step that gives each, on its own, a new value or weight."""
+        return step(self)
+
+    def for_rows(self, function: Callable[..., Result], *per_row: Array, **common: Any) -> Result:
+        """The result, row by row, of a function that would work on any run of the rows."""
+        return function(self, *per_row, **common)
+
+    def consult(
+        self, function: Callable[["Cells", Threads], Result], sample: Callable[["Cells"], "Cells"],
+        threads: Threads,
+    ) -> Result:  # fmt: skip
+        """What a function says of a sample, which takes or leaves each cell on its own."""
+        return function(sample(self), threads)
+
+    def counts(self) -> list[Array]:
+        """The number of cells in each row, and in each column."""
+        return list(map(count_cells, (self.rows, self.columns), self.shape))
+
+    def renumbered(self, rows: Array, columns: Array) -> Self:
+        """The matrix of just these rows and columns, which are in order and hold every cell."""
+        sides = [self.rows, self.columns]
+        for axis, kept in enumerate((rows, columns)):
+            if kept.size < self.shape[axis]:
+                places = np.zeros(self.shape[axis], np.int32)
+                places[kept] = np.arange(kept.size)
+                sides[axis] = places[sides[axis]]
+        return replace(self, rows=sides[0], columns=sides[1], shape=(rows.size, columns.size))
+
+    @classmethod
+    def none(cls, shape: tuple[int, int]) -> Self:
+        return cls(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0), shape)
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """The cells of several lists over one matrix, without their weights."""
@@ -67,10 +106,13 @@ class Cells:
         """The cells grouped by row, and grouped by column."""
         return threads.run([partial(cells.by_row, dtype) for cells in (self, self.transposed())])
 
+    def sorted_by_row(self) -> CompressedRows:
+        """Grouped by row, and in order of column within each."""
+        return self.from_rows(self.transposed().by_row()).transposed().by_row()
+
     def in_reading_order(self) -> Self:
         """Sorted by row and then by column."""
-        by_column = self.from_rows(self.transposed().by_row()).transposed()
-        return self.from_rows(by_column.by_row())
+        return self.from_rows(self.sorted_by_row())
 
     def check_table_fits(self, copies: int = 1) -> None:
         """Refuse to make dense a matrix that is both large and mostly gaps."""

@@ -1,14 +1,20 @@
 """Observed cells grouped by row, the form that the row kernel reads."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from subspan._kernels.cells import count_positions, group_by_row
 from subspan._typing import Array
+
+if TYPE_CHECKING:
+    from subspan.linalg.shards import AnyRows
+
+Result = TypeVar("Result")
 
 
 def check_positions(positions: Array, size: int) -> None:
@@ -22,6 +28,11 @@ def count_cells(positions: Array, size: int) -> Array:
     counts = np.zeros(size, np.int64)
     count_positions(positions, counts)
     return counts
+
+
+def starts_of(counts: Array) -> Array:
+    """Where each of some runs of these lengths starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(counts)])
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,7 @@ class CompressedRows:
         dtype: type[np.floating] = np.float64,
     ) -> Self:
         """Group cells whose ``int32`` positions are known to lie within ``shape``."""
-        indptr = np.concatenate([[0], np.cumsum(count_cells(rows, shape[0]))])
+        indptr = starts_of(count_cells(rows, shape[0]))
         indices = np.empty(rows.size, np.int32)
 
         def group(data: Array) -> Array:
@@ -64,6 +75,10 @@ class CompressedRows:
     @property
     def n_rows(self) -> int:
         return self.indptr.size - 1
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        return self.values.dtype
 
     @cached_property
     def counts(self) -> Array:
@@ -82,8 +97,14 @@ class CompressedRows:
         """The same cells holding other values."""
         return replace(self, values=values)
 
-    def pattern(self) -> "Pattern":
-        """Where the cells are, without what they hold."""
+    def for_rows(
+        self, function: Callable[..., Result], *per_row: Array | None, **common: Any
+    ) -> Result:
+        """The result, row by row, of a function that would work on any run of the rows."""
+        return function(self, *per_row, **common)
+
+    def pattern(self, rows: Array | None = None) -> "Pattern":
+        """Where the cells are, without what they hold. The caller may need only some ``rows``."""
         return Pattern(self.indptr, self.indices, self.n_columns)
 
     def take(self, rows: Array) -> Self:
@@ -113,6 +134,11 @@ class Pattern(NamedTuple):
     def check(self) -> None:
         check_positions(self.indices, self.n_columns)
 
+    def mask(self) -> csr_array:
+        """A SciPy matrix that is true in the cells."""
+        cells = CompressedRows(self.indptr, self.indices, np.empty(0), self.n_columns)
+        return cells.matrix(np.ones(self.indices.size, bool))
+
     def zeros(self, rows: Array) -> CompressedRows:
         """The given rows with zero in each cell."""
         indptr, cells = _cells_of_rows(self.indptr, rows)
@@ -121,12 +147,12 @@ class Pattern(NamedTuple):
 
 def _cells_of_rows(indptr: Array, rows: Array) -> tuple[Array, Array]:
     counts = indptr[rows + 1] - indptr[rows]
-    new = np.concatenate([[0], np.cumsum(counts)])
+    new = starts_of(counts)
     return new, np.repeat(indptr[rows] - new[:-1], counts) + np.arange(new[-1])
 
 
 def random_cells(
-    by_row: CompressedRows, by_column: CompressedRows, count: int, rng: np.random.Generator
+    by_row: "AnyRows", by_column: "AnyRows", count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Random positions that fall on each row and each column as often as the observed cells do."""
     rows, columns = (

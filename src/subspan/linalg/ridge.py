@@ -1,7 +1,7 @@
 """One Bayesian ridge regression per row: the step that every factor model repeats."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from subspan._kernels.jit import plain
 from subspan._kernels.rows import aligned_zeros, padded_width, solve_block, workspace
 from subspan._typing import Array
 from subspan.linalg.compressed import CompressedRows
+from subspan.linalg.shards import AnyRows
 from subspan.linalg.threads import Threads
 
 # In multiply-adds: less is not worth waking a thread for, and more would delay Ctrl-C.
@@ -28,7 +29,7 @@ class RowSolution(NamedTuple):
 
 
 def solve_rows(
-    cells: CompressedRows,
+    cells: AnyRows,
     design: Array,
     precision: Array,
     *,
@@ -65,42 +66,79 @@ def solve_rows(
     covariance_roots : (n_rows, d, d)
         Lower triangular ``R`` with covariance ``R'R``. Empty unless ``covariance`` is set.
     """
-    dtype, n, (m, d) = cells.values.dtype, cells.n_rows, design.shape
-    threads = threads or Threads()
-    if m != cells.n_columns:
-        raise ValueError(f"The design has {m} rows for {cells.n_columns} columns of cells.")
+    if len(design) != cells.n_columns:
+        raise ValueError(
+            f"The design has {len(design)} rows for {cells.n_columns} columns of cells."
+        )
+    found = cells.for_rows(
+        _solve, row_weights, strengths, pulls, normals, previous,
+        design=_Design(design, shifts, column_weights, cells.dtype), precision=precision,
+        reflection=float(reflection), covariance=covariance, threads=threads or Threads(),
+    )  # fmt: skip
+    means, draws, misfits, roots = found
+    return RowSolution(means, means if normals is None else draws, misfits, roots)
 
-    def checked(array: Array | None, *shape: int) -> Array:
-        if array is None:
-            return np.ones(shape, dtype) if len(shape) == 1 else np.empty((0, d), dtype)
-        if array.shape != shape:
-            raise ValueError(f"Expected an array of shape {shape}, got {array.shape}.")
-        return plain(array, dtype)
 
+@dataclass(frozen=True)
+class _Design:
+    """What all rows are regressed on. It is packed for the kernel once, wherever it is used."""
+
+    matrix: Array
+    shifts: Array | None
+    weights: Array | None
+    dtype: np.dtype[np.floating]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "packed"}
+
+    def take(self, columns: Array) -> "_Design":
+        shifts, weights = (x if x is None else x[columns] for x in (self.shifts, self.weights))
+        return _Design(self.matrix[columns], shifts, weights, self.dtype)
+
+    @cached_property
+    def packed(self) -> tuple[Array, Array]:
+        """Each column's weighted regressors and shift in whole vectors, and its root weight."""
+        (m, d), dtype = self.matrix.shape, self.dtype
+        roots = np.sqrt(_checked(self.weights, dtype, m))
+        packed = aligned_zeros((m, padded_width(d, dtype)), dtype)
+        packed[:, :d] = self.matrix
+        if self.shifts is not None:
+            packed[:, d] = -self.shifts
+        if self.weights is not None:
+            packed *= roots[:, None]
+        return packed, roots
+
+
+def _checked(array: Array | None, dtype: np.dtype[np.floating], *shape: int) -> Array:
+    """An array as the kernel takes it. None stands for weights of 1, or for no matrix."""
+    if array is None:
+        return np.ones(shape, dtype) if len(shape) == 1 else np.empty((0, shape[1]), dtype)
+    if array.shape != shape:
+        raise ValueError(f"Expected an array of shape {shape}, got {array.shape}.")
+    return plain(array, dtype)
+
+
+def _solve(
+    cells: CompressedRows, row_weights: Array | None, strengths: Array | None, pulls: Array | None,
+    normals: Array | None, previous: Array | None, *,
+    design: _Design, precision: Array, reflection: float, covariance: bool, threads: Threads,
+) -> tuple[Array, Array, Array, Array]:  # fmt: skip
+    dtype, n, (m, d) = cells.dtype, cells.n_rows, design.matrix.shape
     if cells.indices.size < m // 2:  # Such as one new row: pack only the columns that it has.
-        used, m = cells.indices, cells.indices.size
+        design, m = design.take(cells.indices), cells.indices.size
         cells = replace(cells, indices=np.arange(m, dtype=np.int32), n_columns=m)
-        design = design[used]
-        shifts = None if shifts is None else shifts[used]
-        column_weights = None if column_weights is None else column_weights[used]
-    roots = np.sqrt(checked(column_weights, m))
-    packed = aligned_zeros((m, padded_width(d, dtype)), dtype)
-    packed[:, :d] = design
-    if shifts is not None:
-        packed[:, d] = -shifts
-    if column_weights is not None:
-        packed *= roots[:, None]
+    packed, roots = design.packed
 
     means = np.empty((n, d), dtype)
-    draws = means if normals is None else np.empty_like(means)
+    draws = np.empty((0 if normals is None else n, d), dtype)
     misfits = np.empty(n, dtype)
     covariance_roots = np.empty((n if covariance else 0, d, d), dtype)
     cell_roots = np.empty(0, dtype) if cells.roots is None else cells.roots
     arguments: tuple[Any, ...] = (
         *(plain(a) for a in (cells.indptr, cells.indices, cells.values)),
-        plain(cell_roots, dtype), packed, roots, checked(row_weights, n),
-        checked(precision, d, d), checked(strengths, n), checked(pulls, n, d),
-        checked(normals, n, d), checked(previous, n, d), float(reflection),
+        plain(cell_roots, dtype), packed, roots, _checked(row_weights, dtype, n),
+        _checked(precision, dtype, d, d), _checked(strengths, dtype, n),
+        *(_checked(matrix, dtype, n, d) for matrix in (pulls, normals, previous)), reflection,
         means, draws, misfits, covariance_roots,
     )  # fmt: skip
 
@@ -110,7 +148,7 @@ def solve_rows(
 
     edges = _balanced_edges(cells.indptr, packed.shape[1], threads.count)
     threads.run([partial(solve, start, stop) for start, stop in pairwise(edges)])
-    return RowSolution(means, draws, misfits, covariance_roots)
+    return means, draws, misfits, covariance_roots
 
 
 def with_intercept(factors: Array) -> Array:

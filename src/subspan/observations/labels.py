@@ -1,5 +1,6 @@
 """Labels of rows and columns, and their positions."""
 
+import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
@@ -14,6 +15,8 @@ else:
     Labels = pd.Index
 
 MOST_LINES = np.iinfo(np.int32).max - 2
+
+_INDEXING = threading.Lock()  # An index builds its hash table at its first use, unguarded.
 
 
 def as_labels(labels: Any) -> Labels:
@@ -54,8 +57,8 @@ class Axis:
         """The axis of the distinct ids, sorted, and the ``int32`` position of each id."""
         if isinstance(ids.dtype, np.dtype) and ids.dtype.kind in "iu" and len(ids):
             numbers = ids.to_numpy()
-            if numbers.min() >= 0 and (size := int(numbers.max()) + 1) <= len(ids):
-                # Ids no larger than their count index a small table, faster than hashing.
+            if numbers.min() >= 0 and (size := int(numbers.max()) + 1) <= 4 * len(ids):
+                # Ids not much above their count index a small table, faster than hashing.
                 present = np.zeros(size, bool)
                 present[numbers] = True
                 labels = pd.Index(np.flatnonzero(present).astype(numbers.dtype))
@@ -96,7 +99,11 @@ class Axis:
                 f"The {self.name} labels are {kinds[0]}, such as {self.describe(0)}, but "
                 f"{kinds[1]} were given, such as {wanted[:1].tolist()[0]!r}."
             )
-        labels, places = self.labels, None
+        with _INDEXING:
+            return self._find(wanted, self.labels)
+
+    def _find(self, wanted: Labels, labels: Labels) -> Array:
+        places = None
         if not labels.is_unique:
             repeated = labels.duplicated(keep=False)
             if (ambiguous := wanted[wanted.isin(labels[repeated])]).size:

@@ -1,24 +1,27 @@
 """Alternating least squares, with a given penalty or one learnt by variational EM."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
-from subspan.linalg.compressed import CompressedRows, Pattern, random_cells
+from subspan.linalg.compressed import Pattern, random_cells
 from subspan.linalg.factors import Factors, with_average
 from subspan.linalg.ridge import RowSolution, solve_rows, with_intercept
+from subspan.linalg.shards import AnyCells, AnyRows
 from subspan.linalg.threads import Threads
 from subspan.progress import report
-from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, needs_double, next_rank
-from subspan.solvers.outcome import Outcome, Problem
+from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, largest_rank, needs_double, next_rank
+from subspan.solvers.outcome import AnyProblem, Checkpoints, Outcome, run_to_end
 
 _OVERSHOOT = 0.3  # Stepping this much past each solution saves about a quarter of the sweeps.
 _PRIOR_CELLS = 30  # The common noise level counts for this many cells in each column.
 _MOST_LEVEL = 2.0  # Trusted more, a column takes a component for itself and predicts nothing.
 _WATCHED_CELLS = 2048
+_USUAL_SWEEPS = 12
 _STRONG = 4.0  # The rank grows while even the weakest component is this easy to detect.
 
 
@@ -30,7 +33,7 @@ class Penalty(NamedTuple):
     per_cell: float
 
     def solve(
-        self, cells: CompressedRows, other: Array, threads: Threads, *,
+        self, cells: AnyRows, other: Array, threads: Threads, *,
         row_weights: Array | None = None, column_weights: Array | None = None,
     ) -> RowSolution:  # fmt: skip
         """The best factors and offset for each row of ``cells``, given the other side's."""
@@ -83,12 +86,18 @@ def _in_units(cells: Cells, root_unit: float) -> Cells:
 class _Side:
     """Rows or columns. Vectors have an entry per component, and the offset last."""
 
-    cells: CompressedRows
+    cells: AnyRows
     factors: Array
     ridge: Array  # Noise variance over prior variance.
     uncertainty: Array  # Posterior variance, averaged over the cells.
     levels: Array  # Relative noise precisions, with mean 1 over the cells.
     freedom: float = 0.0
+
+    @classmethod
+    def of(cls, cells: AnyRows) -> Self:
+        """Offsets alone, all zero."""
+        n = cells.n_rows
+        return cls(cells, np.zeros((n, 1), np.float32), np.full(1, 3.0), np.zeros(1), np.ones(n))
 
     @property
     def masses(self) -> Array:
@@ -152,84 +161,109 @@ def _rebalance(rows: _Side, columns: _Side) -> None:
         side.ridge = 1 / ((1 / side.ridge) @ turn**2)
 
 
-def alternate(problem: Problem, *, alpha: float | None, tol: float, max_iter: int) -> Outcome:
+def alternate(
+    problem: AnyProblem, *, alpha: float | None, tol: float, max_iter: int,
+    checkpoints: Checkpoints | None = None,
+) -> Outcome:  # fmt: skip
     """Fit factors and offsets. A rank or penalty of None is chosen from the data.
 
     Each sweep solves the columns and then the rows, so the rows returned are exactly those that
     the solution's penalty gives. Sweeps stop when the mean squared change of a sample of entries is
     below ``tol`` times the noise variance.
     """
-    cells, _, rank, rng, threads = problem
-    root_unit = 1.0
-    if alpha is None and cells.roots is not None and len(cells):
-        root_unit = float(np.sqrt(np.mean(np.square(cells.roots))))
-    cells = _in_units(cells, root_unit)
-    limit = min(cells.shape) - 1 if rank is None else rank
-    rows, columns = (
-        _Side(
-            side,
-            np.zeros((side.n_rows, 1), np.float32),
-            np.full(1, 3.0),
-            np.zeros(1),
-            np.ones(side.n_rows),
-        )
-        for side in cells.both_ways(np.float32, threads)
-    )
-    for side in rows, columns:
-        side.widen(min(FIRST_RANK, limit) if rank is None else rank, rng)
-    watched = random_cells(rows.cells, columns.cells, _WATCHED_CELLS, rng)
-    before, noise, converged = np.array(np.inf), 0.5, False
+    return run_to_end(partial(_Alternation, problem, alpha, tol, max_iter), checkpoints).outcome()
 
-    for n_iter in range(1, max_iter + 1):
-        report("fitting", n_iter)
-        if n_iter > 1:
+
+class _Alternation:
+    """A fit under way."""
+
+    def __init__(self, problem: AnyProblem, alpha: float | None, tol: float, max_iter: int) -> None:
+        cells, _, rank, self.rng, self.threads = problem
+        self.alpha, self.tol, self.max_iter, self.root_unit = alpha, tol, max_iter, 1.0
+        if alpha is None and isinstance(cells, Cells) and cells.roots is not None and len(cells):
+            self.root_unit = float(np.sqrt(np.mean(np.square(cells.roots))))
+            cells = _in_units(cells, self.root_unit)
+        self.cells: AnyCells = cells
+        self.limit = min(min(cells.shape) - 1, largest_rank(cells)) if rank is None else rank
+        self.rows, self.columns = map(_Side.of, cells.both_ways(np.float32, self.threads))
+        self._widen(min(FIRST_RANK, self.limit) if rank is None else rank)
+        self.watched = random_cells(self.rows.cells, self.columns.cells, _WATCHED_CELLS, self.rng)
+        self.entries, self.change, self.noise = np.array(np.inf), np.inf, 0.5
+        self.n_iter, self.expected, self.converged = 0, _USUAL_SWEEPS, False
+
+    def _widen(self, rank: int) -> None:
+        for side in self.rows, self.columns:
+            side.widen(rank, self.rng)
+
+    def step(self) -> bool:
+        rows, columns, tol = self.rows, self.columns, self.tol
+        report("fitting", self.n_iter, min(self.expected, self.max_iter))
+        self.n_iter += 1
+        if self.n_iter > 1:
             _rebalance(rows, columns)
-        for side, other in (columns, rows), (rows, columns):
-            if alpha is None:
-                penalty = side.learnt_penalty(other)
-            else:
-                penalty = Penalty(np.full(side.ridge.size, alpha), 1, 0)
-            solution = penalty.solve(
-                side.cells,
-                other.factors,
-                threads,
-                row_weights=side.levels,
-                column_weights=other.levels,
-            )
-            overshoot = _OVERSHOOT if n_iter > 1 else 0
-            side.factors = solution.means + overshoot * (solution.means - side.factors)
-            per_row, per_cell = side.posterior_variances(penalty, other)
-            if n_iter > 1 or side is rows:
-                spare = max(len(cells) - side.freedom - other.freedom, len(cells) / 20, 1)
-                noise = max(float(solution.misfits.sum(dtype=float)) / spare, LEAST_NOISE)
-            side.uncertainty = noise * per_cell
-            if n_iter > 1:
-                squares = np.einsum("ij,ij->j", side.factors, side.factors) / len(side.factors)
-                side.ridge = noise / (squares + noise * per_row)
-            if side is columns and alpha is None and n_iter > 2:
-                side.learn_levels(solution.misfits, other, noise)
+        self._solve(columns, rows)
+        self.penalty, self.solved_rows = self._solve(rows, columns)
 
-        factors = Factors(rows.factors, columns.factors)
-        entries = factors.at(*watched)
-        change, before = float(np.mean(np.square(entries - before))) / noise, entries
-        wider = next_rank(factors.rank, limit) if rank is None else rank
-        if n_iter == max_iter:
-            converged = change < tol
-        elif needs_double(rows.factors.dtype, min(noise, 1e6 * tol * noise)):
-            rows.cells, columns.cells = cells.both_ways(np.float64, threads)
+        factors, noise = Factors(rows.factors, columns.factors), self.noise
+        before, self.entries = self.entries, factors.at(*self.watched)
+        change = float(np.mean(np.square(self.entries - before))) / noise
+        self._foresee(change)
+        wider = next_rank(factors.rank, self.limit)
+        if self.n_iter == self.max_iter:
+            self.converged = change < tol
+            return True
+        if needs_double(rows.factors.dtype, min(noise, 1e6 * tol * noise)):
+            rows.cells, columns.cells = self.cells.both_ways(np.float64, self.threads)
         elif (
             change < max(tol, 0.01)
             and wider > factors.rank
             and _strengths(rows, columns)[-1] > _STRONG * noise
         ):
-            for side in rows, columns:
-                side.widen(wider, rng)
-        elif change < tol:
-            converged = True
-            break
-    factors = Factors(with_average(solution.means), with_average(columns.factors))
-    fitted = RidgeSolution(factors, rows.cells.pattern(), penalty, noise, columns.levels, root_unit)
-    return Outcome(fitted, int(np.sum(_strengths(rows, columns) > noise)), n_iter, converged)
+            self._widen(wider)
+            self.expected = self.n_iter + _USUAL_SWEEPS // 2
+        else:
+            self.converged = change < tol
+        return self.converged
+
+    def _foresee(self, change: float) -> None:
+        """Expect the changes to go on shrinking at their last rate."""
+        if self.tol < change < self.change < np.inf:
+            left = np.log(change / self.tol) / np.log(self.change / change)
+            self.expected = self.n_iter + int(min(np.ceil(left), self.n_iter + _USUAL_SWEEPS))
+        self.expected, self.change = max(self.expected, self.n_iter + 1), change
+
+    def _solve(self, side: _Side, other: _Side) -> tuple[Penalty, Array]:
+        """Update one side. Gives the penalty, and its exact solution."""
+        n_cells, is_first = len(self.cells), self.n_iter == 1
+        if self.alpha is None:
+            penalty = side.learnt_penalty(other)
+        else:
+            penalty = Penalty(np.full(side.ridge.size, self.alpha), 1, 0)
+        weights = {"row_weights": side.levels, "column_weights": other.levels}
+        solution = penalty.solve(side.cells, other.factors, self.threads, **weights)
+        overshoot = 0 if is_first else _OVERSHOOT
+        side.factors = solution.means + overshoot * (solution.means - side.factors)
+        per_row, per_cell = side.posterior_variances(penalty, other)
+        if not is_first or side is self.rows:
+            spare = max(n_cells - side.freedom - other.freedom, n_cells / 20, 1)
+            self.noise = max(float(solution.misfits.sum(dtype=float)) / spare, LEAST_NOISE)
+        side.uncertainty = self.noise * per_cell
+        if not is_first:
+            squares = np.einsum("ij,ij->j", side.factors, side.factors) / len(side.factors)
+            side.ridge = self.noise / (squares + self.noise * per_row)
+        if side is self.columns and self.alpha is None and self.n_iter > 2:
+            side.learn_levels(solution.misfits, other, self.noise)
+        return penalty, solution.means
+
+    def outcome(self) -> Outcome:
+        rows, columns, noise = self.rows, self.columns, self.noise
+        rank = int(np.sum(_strengths(rows, columns) > noise))
+        factors = Factors(with_average(self.solved_rows), with_average(columns.factors))
+        pattern = rows.cells.pattern()
+        fitted = RidgeSolution(
+            factors, pattern, self.penalty, noise, columns.levels, self.root_unit
+        )
+        return Outcome(fitted, rank, self.n_iter, self.converged)
 
 
 def _strengths(rows: _Side, columns: _Side) -> Array:

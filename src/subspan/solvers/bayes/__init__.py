@@ -2,6 +2,6 @@
 
 ``schedule`` runs a fit from start to end. It drives a ``chain`` of Gibbs sweeps under the
 ``priors``, with evidence from the ``pattern`` of observed cells; ``averaging`` folds the draws
-into a ``posterior``; ``neighbours`` and ``trials`` correct that on held-out cells; and the
-``solution`` is what remains.
+into a ``posterior``, until ``stopping`` says enough; the ``verdict`` of held-out cells corrects
+that; and the ``solution`` is what remains. ``screening`` decides whether there is a link.
 """

@@ -11,6 +11,7 @@ from subspan.solvers.bayes.posterior import Posterior, RowModel
 from subspan.solvers.bayes.priors import FactorPrior
 
 _BATCH = 8
+_BATCH_NUMBERS = 2**26  # Fewer draws wait if they are large.
 
 
 class Average:
@@ -26,6 +27,7 @@ class Average:
         n, m = chain.cells.shape
         self._width = min(2 * chain.rank, n, m)
         self._waiting: list[tuple[Factors, FactorPrior]] = []
+        self._batch = min(max(_BATCH_NUMBERS // ((n + m) * (chain.rank + 1)), 2), _BATCH)
         self.count = 0
         self._scores, self._basis = np.zeros((n, 0), np.float32), np.zeros((m, 0), np.float32)
         self._coefficients = np.zeros((chain.rows.features.shape[1], 1))
@@ -51,7 +53,7 @@ class Average:
         stray = chain.columns.factors - chain.columns.means
         moments = typical.T @ typical / len(typical)
         self._column_doubt += np.einsum("ij,ij->i", stray @ moments, stray)
-        if len(self._waiting) == _BATCH:
+        if len(self._waiting) == self._batch:
             self._fold()
 
     def _fold(self) -> None:
@@ -77,8 +79,8 @@ class Average:
             self._covariance += spread.T @ spread
         self._basis, self._waiting = basis, []
 
-    def posterior(self) -> Posterior:
-        """The summary of the draws so far."""
+    def posterior(self, rows: Array | None = None) -> Posterior:
+        """The summary of the draws so far. It may be wanted for only some ``rows``."""
         self._fold()
         chain, count = self._chain, self.count
         factors = Factors(
@@ -100,7 +102,7 @@ class Average:
         )
         return Posterior.summarise(
             model, factors.left, count / self._row_levels, chain.rows.cells, chain.rows.features,
-            chain.threads,
+            chain.rows.cells.pattern(rows), chain.threads,
         )  # fmt: skip
 
 

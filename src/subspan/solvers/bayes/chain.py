@@ -2,19 +2,20 @@
 
 import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
-from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.factors import Factors
 from subspan.linalg.ridge import solve_rows, with_intercept
+from subspan.linalg.shards import AnyCells, AnyRows
 from subspan.linalg.threads import Threads
 from subspan.solvers.bayes.pattern import PatternFeatures, pattern_features
 from subspan.solvers.bayes.priors import FactorPrior, LevelPrior, Wishart, quick_normals
-from subspan.solvers.bayes.response import Response
+from subspan.solvers.bayes.response import Response, linearised
 from subspan.solvers.limits import LEAST_NOISE, needs_double
 
 _MOST_FREE_COLUMNS = 64
@@ -38,17 +39,17 @@ class Side:
     levels: Array
     unequal: bool
     shape: float = np.inf
-    cells: CompressedRows = field(init=False)
+    cells: AnyRows = field(init=False)
     features: Array = field(init=False)
     gram: Array = field(init=False)
     level_prior: LevelPrior = field(init=False)
     prior: FactorPrior = field(init=False)
     means: Array = field(init=False)
 
-    def observe(self, cells: CompressedRows) -> None:
+    def observe(self, cells: AnyRows) -> None:
         self.cells = cells
-        self.factors = self.factors.astype(cells.values.dtype)
-        self.features = self.describe(cells).astype(cells.values.dtype, copy=False)
+        self.factors = self.factors.astype(cells.dtype)
+        self.features = self.describe(cells).astype(cells.dtype, copy=False)
         precise = self.features.astype(np.float64)
         self.gram = precise.T @ precise
         self.level_prior = LevelPrior(cells.counts)
@@ -58,11 +59,11 @@ class Chain:
     """One Markov chain. It starts with offsets alone, equal rows and unequal columns."""
 
     def __init__(
-        self, cells: Cells, rng: np.random.Generator, threads: Threads,
+        self, cells: AnyCells, rng: np.random.Generator, threads: Threads,
         response: Response | None = None,
     ) -> None:  # fmt: skip
         self.response = response
-        cells = cells if response is None else response.targets(cells)
+        cells = cells if response is None else cells.mapped(response.targets)
         self.rng, self.threads, self.cells = rng, threads, cells
         self.precision = 2.0
         self.overrelaxed = self.sharp = False
@@ -92,24 +93,26 @@ class Chain:
         """The mean log variance of the cells' noise, leaving the rows' levels aside."""
         return float(np.average(np.log(self.column_noise), weights=self.columns.cells.counts + 1))
 
-    def observe(self, cells: Cells, dtype: type[np.floating] | None = None) -> None:
+    def observe(self, cells: AnyCells, dtype: type[np.floating] | None = None) -> None:
         """Carry on with other cells of the same matrix."""
         self.cells = cells
         by_row, by_column = cells.both_ways(dtype or self.rows.factors.dtype.type, self.threads)
         self.rows.observe(by_row)
         self.columns.observe(by_column)
 
-    def take_in(self, cells: Cells) -> None:
+    def take_in(self, cells: AnyCells) -> None:
         """Carry on with more cells. The less certain side adapts first, or they look like noise."""
         self.observe(self.targets(cells))
         self.overrelaxed = False
         self._draw(*self._order()[::-1])
 
-    def targets(self, cells: Cells) -> Cells:
+    def targets(self, cells: AnyCells) -> AnyCells:
         """Observed cells as the linear model sees them in the present state."""
         if self.response is None:
             return cells
-        return self.response.targets(cells, self.estimate().at(cells.rows, cells.columns))
+        if not self.response.is_linearised:
+            return cells.mapped(self.response.targets)
+        return cells.mapped(partial(linearised, self.response, self.estimate(), None))
 
     def fork(self) -> Self:
         """A chain that goes on separately from the present state."""

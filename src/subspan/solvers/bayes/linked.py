@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -10,11 +11,12 @@ from scipy.special import ndtri
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.factors import Factors
+from subspan.linalg.shards import AnyCells
 from subspan.linalg.threads import Threads
 from subspan.links import Link
 from subspan.solvers.bayes.chain import Chain, Side
 from subspan.solvers.bayes.curves import as_link, find_levels, fit_curves, standardised, with_tails
-from subspan.solvers.bayes.response import Response, blurred
+from subspan.solvers.bayes.response import Response, blurred, linearised
 
 LEARNING_SWEEPS = 22
 
@@ -61,19 +63,23 @@ class Sharing(NamedTuple):
 class LinkedChain(Chain):
     """``readings`` are the cells as observed, and ``cells`` their targets under the response.
 
+    The link is learnt from an even sample of the readings.
+
     Linearising at a draw is no exact sampler, and a long run of it can drift. So it happens only
     within ``learn``; afterwards this is an ordinary chain on the last targets.
     """
 
     def __init__(
-        self, readings: Cells, sharing: Sharing, rng: np.random.Generator, threads: Threads
+        self, readings: AnyCells, sharing: Sharing, rng: np.random.Generator, threads: Threads
     ) -> None:
         self.readings, self.sharing = readings, sharing
         self._sweeps, self._stray, self._understatement = 0, 1.0, 1.0
-        values = sharing.values(readings)
+        size = _MOST_PAIRS if sharing.shared else max(_MOST_PAIRS, 500 * readings.shape[1])
+        self._sample = readings[:: 1 + len(readings) // size]
+        values = sharing.values(self._sample)
         self._stepped = find_levels(values) is not None
-        scores = _normal_scores(values, *sharing.groups(readings))
-        super().__init__(replace(readings, values=scores), rng, threads)
+        scores = _NormalScores.fit(self._sample, sharing)
+        super().__init__(readings.mapped(scores.of), rng, threads)
 
     def learn(self, sweep: Callable[[], None]) -> None:
         """Sweep with the link moving. A spare component would take over part of its work."""
@@ -84,20 +90,24 @@ class LinkedChain(Chain):
                 self._linearise(self.state(), learn=done < 3 * _WARM_UP or done % 2 == 1)
             sweep()
             self._sweeps += 1
-            some = self.readings[:: 1 + len(self.readings) // 2000]
+            some = self._sample[:: 1 + len(self._sample) // 2000]
             drawn, mean = (f.at(some.rows, some.columns) for f in (self.state(), self.estimate()))
             self._stray = float(np.median(np.abs(drawn - mean))) + 1e-4
         self._linearise(self.estimate(), learn=False)
 
     def _linearise(self, factors: Factors, learn: bool) -> None:
-        index = factors.at(self.readings.rows, self.readings.columns)
+        sample, units = self._sample, None
+        index = factors.at(sample.rows, sample.columns)
         if learn or self.response is None:
             # The link could trade scale with the index without end, so that is standardised.
-            index, _, scales = standardised(index, *self.sharing.groups(self.readings))
+            index, centres, scales = standardised(index, *self.sharing.groups(sample))
+            units = np.broadcast_to([centres, scales], (2, sample.shape[1]))
             self.response = self._learn(index, float(np.median(scales)))
-        self.cells = self.response.targets(self.readings, index)
-        weights = np.square(cast(Array, self.cells.roots))
-        squares = weights * np.square(self.cells.values - index) + 1e-30
+        targets = self.cells = self.response.targets(sample, index)
+        if len(sample) < len(self.readings) or not isinstance(self.readings, Cells):
+            self.cells = self.readings.mapped(partial(linearised, self.response, factors, units))
+        weights = np.square(cast(Array, targets.roots))
+        squares = weights * np.square(targets.values - index) + 1e-30
         self._understatement = max(np.average(squares, weights=weights) / squares.mean(), 1)
         dtype = self.rows.factors.dtype.type
         self.rows.cells, self.columns.cells = self.cells.both_ways(dtype, self.threads)
@@ -113,8 +123,7 @@ class LinkedChain(Chain):
 
     def _learn(self, index: Array, scale: float) -> Response:
         """The curve through the pairs, and the split of the noise that best explains the rest."""
-        some = slice(None, None, 1 + index.size // max(_MOST_PAIRS, 500 * self.cells.shape[1]))
-        cells, index, m = self.readings[some], index[some], self.cells.shape[1]
+        cells, m = self._sample, self.cells.shape[1]
         values, (groups, n_groups) = self.sharing.values(cells), self.sharing.groups(cells)
         weights = self.rows.levels[cells.rows] * self.columns.levels[cells.columns]
         if (old := self.response) is not None and old.slopes is not None:
@@ -143,13 +152,31 @@ class LinkedChain(Chain):
         return self.sharing.response(link, slopes, float(share * mean_weight), after)
 
 
-def _normal_scores(values: Array, groups: Array, n_groups: int) -> Array:
-    """The Gaussian quantile of each value's rank in its group, standardised. Ties share a rank."""
-    order = np.lexsort((values, groups))
-    counts = np.bincount(groups, minlength=n_groups)
-    starts = np.cumsum(counts) - counts
-    shares = (np.arange(values.size) - starts[groups[order]] + 0.5) / counts[groups[order]]
-    tie = np.cumsum(np.append(0, (np.diff(values[order]) != 0) | (np.diff(groups[order]) != 0)))
-    scores = np.empty(values.size)
-    scores[order] = (np.bincount(tie, ndtri(shares)) / np.bincount(tie))[tie]
-    return standardised(scores, groups, n_groups)[0]
+class _NormalScores(NamedTuple):
+    """The Gaussian quantile of each value's rank in its group, standardised. Ties share a rank.
+
+    All groups share one table, whose keys are the values with their groups set far apart.
+    """
+
+    sharing: Sharing
+    spacing: float
+    keys: Array
+    scores: Array
+
+    @classmethod
+    def fit(cls, cells: Cells, sharing: Sharing) -> "_NormalScores":
+        values, (groups, n_groups) = sharing.values(cells), sharing.groups(cells)
+        spacing = 100 * float(np.ptp(values)) + 1
+        keys, first, ties = np.unique(
+            values + spacing * groups, return_index=True, return_counts=True
+        )
+        counts, owners = np.bincount(groups, minlength=n_groups), np.repeat(groups[first], ties)
+        starts = np.cumsum(counts) - counts
+        shares = (np.arange(values.size) - starts[owners] + 0.5) / counts[owners]
+        places = np.cumsum(ties) - ties
+        scores = np.repeat(np.add.reduceat(ndtri(shares), places) / ties, ties)
+        return cls(sharing, spacing, keys, standardised(scores, owners, n_groups)[0][places])
+
+    def of(self, cells: Cells) -> Cells:
+        keys = self.sharing.values(cells) + self.spacing * self.sharing.groups(cells)[0]
+        return replace(cells, values=np.interp(keys, self.keys, self.scores))

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 
 from subspan._kernels.select import largest_per_row
 from subspan._typing import Array
+from subspan.linalg.blocks import blocks
 from subspan.linalg.cells import Cells
 from subspan.linalg.factors import Factors
 from subspan.linalg.ridge import with_intercept
@@ -26,6 +27,7 @@ _SIZES = np.array([2, 8, 32])
 _MOST_REFERENCES = 16_384
 _MOST_TRIAL_ROWS = 2048
 _BLOCK = 64
+_CELLS_AT_ONCE = 2**22
 _MOST_WEIGHT = 1.5  # Over 1, because neighbours are picked for agreeing with the row as it stands.
 _LEAST_ADVANTAGE = 1.5
 
@@ -45,10 +47,14 @@ class Neighbourhoods:
 
     def correct(self, model: RowModel, rows: Rows, threads: Threads, *, training: bool) -> Rows:
         """The rows with the correction added. A training row is not its own neighbour."""
-        which = np.arange(len(rows.factors))
-        nearest = self.nearest(model, rows.factors, which if training else None, threads)
-        shift = self.corrections(model, rows, which, nearest, [self.weights], threads)[0]
-        return rows._replace(factors=rows.factors + shift)
+        factors, n = rows.factors.copy(), len(rows.factors)
+        for block in blocks(n, n * _CELLS_AT_ONCE // (rows.pattern.indices.size + 64 * n + 1)):
+            which = np.arange(block.start, block.stop)
+            nearest = self.nearest(model, factors[block], which if training else None, threads)
+            factors[block] += self.corrections(
+                model, rows, which, nearest, [self.weights], threads
+            )[0]
+        return rows._replace(factors=factors)
 
     def nearest(
         self, model: RowModel, factors: Array, positions: Array | None, threads: Threads

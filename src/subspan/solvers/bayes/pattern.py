@@ -1,12 +1,15 @@
 """Features of *which* cells a row has, which predict its factors: people choose what they rate."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from subspan._kernels.cells import sum_columns
+from subspan._kernels.jit import plain
 from subspan._typing import Array
 from subspan.linalg.compressed import CompressedRows
+from subspan.linalg.shards import AnyRows
 from subspan.linalg.svd import partial_svd
 
 _MOST_DIRECTIONS = 64
@@ -32,7 +35,7 @@ class PatternFeatures:
     factors: Array
 
     @classmethod
-    def fit(cls, cells: CompressedRows, embedding: Array) -> "PatternFeatures":
+    def fit(cls, cells: AnyRows, embedding: Array) -> "PatternFeatures":
         embedding = np.ascontiguousarray(embedding[:, : cells.n_rows // _ROWS_PER_FEATURE])
         raw = _raw_features(cells, embedding)
         low, high = raw.min(axis=0), raw.max(axis=0)
@@ -45,62 +48,107 @@ class PatternFeatures:
         """Features that say nothing."""
         return cls(np.empty((n_columns, 0), np.float32), *np.zeros((4, 1), np.float32))
 
-    def __call__(self, cells: CompressedRows) -> Array:
+    def __call__(self, cells: AnyRows) -> Array:
         raw = np.clip(_raw_features(cells, self.embedding), self.low, self.high)
         constant = np.ones(cells.n_rows, np.float32)
         return np.column_stack([constant, (raw - self.centres) * self.factors])
 
 
-def _degree_factors(cells: CompressedRows) -> Array:
+def _degree_factors(cells: AnyRows) -> Array:
     return 1 / np.sqrt(cells.counts.astype(np.float32) + 1)
 
 
-def _raw_features(cells: CompressedRows, embedding: Array) -> Array:
-    mask = cells.matrix(np.repeat(_degree_factors(cells), cells.counts))
-    return np.column_stack([np.log1p(cells.counts.astype(np.float32)), mask @ embedding])
+def _sum_columns(cells: CompressedRows, vectors: Array) -> Array:
+    sums = np.zeros((cells.n_rows, vectors.shape[1]), np.float32)
+    if sums.size:
+        sum_columns(plain(cells.indptr), plain(cells.indices), plain(vectors, np.float32), sums)
+    return sums
+
+
+def _projections(cells: AnyRows, embedding: Array) -> Array:
+    sums = cells.for_rows(_sum_columns, vectors=embedding)
+    sums *= _degree_factors(cells)[:, None]
+    return sums
+
+
+def _raw_features(cells: AnyRows, embedding: Array) -> Array:
+    sizes = np.log1p(cells.counts.astype(np.float32))
+    return np.column_stack([sizes, _projections(cells, embedding)])
+
+
+class _Mask(NamedTuple):
+    """The matrix with 1 in each cell, over the roots of its row's and its column's counts."""
+
+    rows: AnyRows
+    columns: AnyRows
+
+    @property
+    def dtype(self) -> type[np.float32]:
+        return np.float32
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.n_rows, self.columns.n_rows
+
+    @property
+    def T(self) -> "_Mask":
+        return _Mask(self.columns, self.rows)
+
+    def embedding(self, vectors: Array) -> Array:
+        return np.asarray(vectors * _degree_factors(self.columns)[:, None])
+
+    def __matmul__(self, vectors: Array) -> Array:
+        return _projections(self.rows, self.embedding(vectors))
 
 
 def pattern_features(
-    by_row: CompressedRows, by_column: CompressedRows, rng: np.random.Generator
+    by_row: AnyRows, by_column: AnyRows, rng: np.random.Generator
 ) -> tuple[PatternFeatures, PatternFeatures]:
     """Features for rows and for columns, from singular vectors of the degree-normalised mask."""
     if _is_no_choice(by_row, by_column):
         return PatternFeatures.none(by_row.n_columns), PatternFeatures.none(by_row.n_rows)
-    row_factors, column_factors = _degree_factors(by_row), _degree_factors(by_column)
-    mask = by_row.matrix(np.repeat(row_factors, by_row.counts) * column_factors[by_row.indices])
+    mask = _Mask(by_row, by_column)
     left, right = _telling_directions(mask, rng)
     return (
-        PatternFeatures.fit(by_row, right * column_factors[:, None]),
-        PatternFeatures.fit(by_column, left * row_factors[:, None]),
+        PatternFeatures.fit(by_row, mask.embedding(right)),
+        PatternFeatures.fit(by_column, mask.T.embedding(left)),
     )
 
 
-def _is_no_choice(by_row: CompressedRows, by_column: CompressedRows) -> bool:
+def _is_no_choice(by_row: AnyRows, by_column: AnyRows) -> bool:
     """Whether the gaps look like accidents, outages or a design, and not like choices.
 
     A column that is always missing under some pattern shows nothing of how that pattern bears on
     it. Whatever the model then said would be extrapolation, which held-out cells cannot check.
     """
-    density = by_row.indices.size / (by_row.n_rows * by_row.n_columns)
+    n_cells = int(by_row.indptr[-1])
+    density = n_cells / (by_row.n_rows * by_row.n_columns)
     if not _LIST_DENSITY < density <= _MOSTLY_PRESENT:
         return bool(density > _MOSTLY_PRESENT)
     lines, other = (by_row, by_column) if by_row.n_rows >= by_row.n_columns else (by_column, by_row)
-    mask = lines.matrix(np.ones(lines.indices.size, bool))
     by_chance = np.square(other.counts).sum() / lines.n_rows
-    run_on = mask[1:].multiply(mask[:-1]).nnz - by_chance > _PERSISTENT * (mask.nnz - by_chance)
+    run_on = lines.for_rows(_count_run_on).sum() - by_chance > _PERSISTENT * (n_cells - by_chance)
     # Lines of one design overlap almost wholly, even after the probe has taken some of their cells.
-    some = mask[:: 1 + lines.n_rows // 500].astype(np.float32)
+    chosen = np.arange(0, lines.n_rows, 1 + lines.n_rows // 500)
+    some = lines.pattern(chosen).mask()[chosen].astype(np.float32)
     shared, sizes = (some @ some.T).toarray(), some.sum(axis=1)
     twins = (shared >= _SAME_DESIGN * np.maximum.outer(sizes, sizes)).mean(axis=1)
     return bool(run_on or np.median(twins) > _COMMON)
 
 
-def _telling_directions(mask: csr_array, rng: np.random.Generator) -> tuple[Array, Array]:
+def _count_run_on(lines: CompressedRows) -> Array:
+    """How many cells the next line has too."""
+    mask = lines.pattern().mask()
+    return np.array([mask[1:].multiply(mask[:-1]).nnz])
+
+
+def _telling_directions(mask: _Mask, rng: np.random.Generator) -> tuple[Array, Array]:
     """Singular vectors after the first, which only repeats the counts; none if they cannot help."""
-    (n, m), density = mask.shape, mask.nnz / (mask.shape[0] * mask.shape[1])
+    (n, m), n_cells = mask.shape, int(mask.rows.indptr[-1])
+    density = n_cells / (n * m)
     nothing = np.empty((n, 0), np.float32), np.empty((m, 0), np.float32)
     # A very thin mask falls apart into pieces, and its singular vectors pick out single rows.
-    if mask.nnz < 4 * (n + m) or min(n, m) < 2:
+    if n_cells < 4 * (n + m) or min(n, m) < 2:
         return nothing
     if density > _TABLE_DENSITY:
         # Cells missing at random give singular values up to this edge.

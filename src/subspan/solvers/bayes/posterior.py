@@ -11,6 +11,7 @@ from subspan._typing import Array
 from subspan.linalg.compressed import CompressedRows, Pattern
 from subspan.linalg.factors import Factors
 from subspan.linalg.ridge import RowSolution, solve_rows, with_intercept
+from subspan.linalg.shards import AnyRows
 from subspan.linalg.threads import Threads
 from subspan.solvers.bayes.pattern import PatternFeatures
 from subspan.solvers.bayes.priors import LevelPrior
@@ -159,18 +160,18 @@ class Posterior:
 
     @classmethod
     def summarise(
-        cls, model: RowModel, factors: Array, noise: Array, cells: CompressedRows,
-        features: Array, threads: Threads,
+        cls, model: RowModel, factors: Array, noise: Array, cells: AnyRows, features: Array,
+        pattern: Pattern, threads: Threads,
     ) -> Self:  # fmt: skip
         """Put the parts together. Rows that the chain took as equal get their levels here."""
-        prior = features @ model.coefficients
         if not model.weighs_rows:
-            energies = model.energies(model.deviations(cells, prior), threads)[1]
-            scale = max(cells.indices.size, 1) / max(energies.sum(), 1)
+            energies = cells.for_rows(_energies, features, model=model, threads=threads)
+            scale = max(cells.indptr[-1], 1) / max(energies.sum(), 1)
             model = replace(model, shape=LevelPrior(cells.counts).shape(energies * scale))
             noise = model.relative_variance(energies, cells.counts)
-        variance = _variance_of_entries(prior, with_intercept(model.columns))
-        rows = Rows(factors, noise, cells.pattern())
+        effects = with_intercept(model.columns) @ model.coefficients.T
+        variance = _variance_of_entries(features.astype(np.float64), effects)
+        rows = Rows(factors, noise, pattern)
         return cls(model, rows, factors.mean(axis=0), float(noise.mean()), variance)
 
     @property
@@ -208,6 +209,10 @@ class Posterior:
         return Uncertain(
             columns, factors.at(rows, columns), variance, noise, model.reading or model.response
         )
+
+
+def _energies(cells: CompressedRows, features: Array, model: RowModel, threads: Threads) -> Array:
+    return model.energies(model.deviations(cells, features @ model.coefficients), threads)[1]
 
 
 def _variance_of_entries(lines: Array, design: Array) -> Array:

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import CompressedRows
+from subspan.linalg.factors import Factors
 from subspan.links import Link
 
 # For an index of variance 1: close together where most cells are, and out to 10 on either side.
@@ -89,6 +90,14 @@ class Response:
         columns = np.arange(self.after.size)[:, None]
         typical = self.link.read(slopes, self.link.locate(_NORMALS), columns)
         return np.asarray(self.after + self.before * np.square(typical).mean(axis=-1))
+
+
+def linearised(response: Response, factors: Factors, units: Array | None, cells: Cells) -> Cells:
+    """The targets about the entries of ``factors``, in each column's ``units`` if there are any."""
+    index = factors.at(cells.rows, cells.columns)
+    if units is not None:
+        index = (index - units[0][cells.columns]) / units[1][cells.columns]
+    return response.targets(cells, index)
 
 
 @dataclass(frozen=True)

@@ -8,167 +8,218 @@
 5. The probe goes back in, and draws are averaged until more would gain little.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
-from subspan._typing import Array
-from subspan.linalg.cells import Cells
-from subspan.linalg.compressed import count_cells, random_cells
-from subspan.linalg.factors import with_average
 from subspan.linalg.fingerprints import fingerprints
 from subspan.linalg.ridge import roomiest_rank
 from subspan.progress import report
 from subspan.solvers.bayes.averaging import Average
+from subspan.solvers.bayes.bends import sharpened
 from subspan.solvers.bayes.chain import Chain, can_saturate
 from subspan.solvers.bayes.linked import LEARNING_SWEEPS, LinkedChain, Sharing
-from subspan.solvers.bayes.neighbours import Neighbourhoods, try_neighbours
-from subspan.solvers.bayes.posterior import Posterior, RowModel
-from subspan.solvers.bayes.response import Uncertain
-from subspan.solvers.bayes.screening import choose_link, sharpened
-from subspan.solvers.bayes.solution import BayesianSolution
-from subspan.solvers.bayes.trials import Calibration, HeldOut, advantage
-from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, next_rank
-from subspan.solvers.outcome import Outcome, Problem
+from subspan.solvers.bayes.screening import choose_link
+from subspan.solvers.bayes.stopping import Watch, draws_needed
+from subspan.solvers.bayes.trials import advantage
+from subspan.solvers.bayes.verdict import Trial, Verdict, conclude
+from subspan.solvers.limits import FIRST_RANK, LEAST_NOISE, largest_rank, next_rank
+from subspan.solvers.outcome import AnyProblem, Checkpoints, Outcome, run_to_end
 
 _ROUND = 4  # Sweeps between decisions.
 _TRIAL_SWEEPS = 12
 _WORTH_GROWING = 0.8
-_WATCHED_CELLS = 4096
 _IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
-_SLOWEST_MIXING = 15.0
 _ALIKE = 50.0  # Rows whose noise levels have a larger shape differ by under 15%.
+_USUAL_MIXING = 0.15  # Only for foreseeing the number of sweeps.
 
 
-@dataclass
-class _Budget:
-    """Counts sweeps against ``max_iter``."""
+def fit_posterior(
+    problem: AnyProblem, *, learn_link: bool, tol: float, max_iter: int,
+    checkpoints: Checkpoints | None = None,
+) -> Outcome:  # fmt: skip
+    """Fit the default model."""
+    problem = problem._replace(cells=problem.cells.in_reading_order())
+    return run_to_end(partial(_Fit, problem, learn_link, tol, max_iter), checkpoints).outcome()
 
-    limit: int
-    used: int = 0
 
-    def sweep(self, chain: Chain, stage: str, done: int = 0, total: int | None = None) -> None:
-        report(stage, done, total)
+Stage = Callable[[], "Stage | None"]
+
+
+class _Fit:
+    """A fit under way. Each stage makes a few sweeps, and gives the stage that comes next."""
+
+    verdict: Verdict
+
+    def __init__(self, problem: AnyProblem, learn_link: bool, tol: float, max_iter: int) -> None:
+        self.cells, self.units, rank, rng, threads = problem
+        self.learn_link, self.tol, self.max_iter, self.has_rank = (
+            learn_link,
+            tol,
+            max_iter,
+            rank is not None,
+        )
+        link = choose_link(problem) if learn_link and max_iter >= 3 * LEARNING_SWEEPS else None
+        size = _probe_size(len(self.cells)) if max_iter > 2 * _ROUND else 0
+        held = np.sort(rng.choice(len(self.cells), size, replace=False, shuffle=False))
+        shown, self.probe = self.cells.split(held)
+
+        report("finding the rank", 0)
+        self.chain = (
+            LinkedChain(shown, link, rng, threads)
+            if isinstance(link, Sharing)
+            else Chain(shown, rng, threads, link)
+        )
+        useful = min(_useful_rank(shown.shape), largest_rank(self.cells))
+        self.limit = useful if rank is None else rank
+        self.chain.widen(rank or min(FIRST_RANK, self.limit))
+        self.used, self.converged = 0, True
+        self.draws = draws_needed(_USUAL_MIXING, tol)
+        self.stage: Stage | None = self._begin_settling
+        if isinstance(self.chain, LinkedChain):
+            self.stage = partial(self._learn_link, self.chain, np.inf)
+
+    def step(self) -> bool:
+        self.stage = self.stage and self.stage()
+        return self.stage is None
+
+    def _sweep(self, chain: Chain, name: str, ahead: int) -> None:
+        """``ahead`` is the number of sweeps to expect before the last draws are averaged."""
+        report(name, self.used, min(self.used + max(ahead + self.draws, 1), self.max_iter))
         chain.sweep()
         self.used += 1
 
-    def share(self, fraction: float, most: int) -> int:
+    def _share(self, fraction: float, most: int) -> int:
         """Up to ``most`` sweeps, and no more than a fraction of those that are left."""
-        return min(most, int(fraction * (self.limit - self.used)))
+        return min(most, int(fraction * (self.max_iter - self.used)))
 
+    def _is_in_use(self) -> bool:
+        return bool(np.median(self.chain.strengths()) > _IN_USE)
 
-class _Trial(NamedTuple):
-    chain: Chain
-    posterior: Posterior
-    residuals: Array
+    def _learn_link(self, chain: LinkedChain, before: float) -> Stage:
+        """Learn the link, and find the rank: it grows only while that cuts the error well."""
+        chain.learn(
+            partial(self._sweep, chain, "learning the link", LEARNING_SWEEPS + _TRIAL_SWEEPS)
+        )
+        error = float(np.square(self.probe.values - chain.predict(self.probe)).sum())
+        wider = next_rank(chain.rank, self.limit)
+        wanted = error < _WORTH_GROWING * before and self._is_in_use()
+        if not wanted or wider <= chain.rank or self.used + LEARNING_SWEEPS > self.max_iter / 2:
+            self.limit = chain.rank
+            return self._begin_settling
+        chain.widen(wider)
+        return partial(self._learn_link, chain, error)
 
+    def _begin_settling(self) -> Stage:
+        return self._settle(np.inf, self.used + self._share(0.5, self.max_iter))
 
-class _Verdict(NamedTuple):
-    """What the probe said. ``structure`` is the factor model, if a free covariance replaced it."""
+    def _settle(self, last: float, stop: int) -> Stage:
+        """Sweep until the rank has stopped growing and the noise has stopped falling."""
+        chain, wobble = self.chain, 0.02 + 3 / np.sqrt(len(self.chain.cells) + 1)
+        if self.used + _ROUND > stop:
+            self.converged = False
+            return self._try_equal_rows
+        for done in range(_ROUND):
+            self._sweep(chain, "finding the rank", 2 * (_ROUND + _TRIAL_SWEEPS) - done)
+        level = chain.log_noise
+        wider = next_rank(chain.rank, self.limit) if not chain.sharp else 0
+        chain.overrelaxed = bool(abs(last - level) < 0.3 + wobble)
+        if np.isfinite(last) and chain.sharp != chain.ends_in_cliff():
+            chain.sharp, level = not chain.sharp, np.inf
+        elif np.isfinite(last) and wider > chain.rank and self._is_in_use():
+            chain.widen(wider)
+            level = np.inf
+        elif abs(last - level) < wobble:
+            return self._try_equal_rows
+        return partial(self._settle, level, stop)
 
-    chain: Chain
-    error: float
-    structure: Posterior | None = None
-    neighbour_weights: Array | None = None
-    cells: Uncertain | None = None
-    typical_noise: float = 1.0
+    def _try(self, chain: Chain, name: str, warm_up: int) -> Trial:
+        total = self._share(0.3, warm_up + _TRIAL_SWEEPS) or 1
+        average = Average(chain)
+        for done in range(total):
+            self._sweep(chain, name, total - done)
+            if done >= min(warm_up, total // 2):
+                average.add()
+        return Trial.of(chain, average, self.probe)
 
+    def _try_equal_rows(self) -> Stage:
+        if not len(self.probe):
+            self.verdict = Verdict(1 / self.chain.precision)
+            return self._begin_averaging
+        equal = self._try(self.chain, "checking on held-out cells", 0)
+        alike = equal.posterior.model.shape > _ALIKE
+        return partial(self._judge if alike else self._try_weighed_rows, equal)
 
-def fit_posterior(problem: Problem, *, learn_link: bool, tol: float, max_iter: int) -> Outcome:
-    """Fit the default model."""
-    problem = problem._replace(cells=problem.cells.in_reading_order())
-    cells, units, rank, rng, threads = problem
-    link = choose_link(problem) if learn_link and max_iter >= 3 * LEARNING_SWEEPS else None
-    size = _probe_size(len(cells)) if max_iter > 2 * _ROUND else 0
-    shown, probe = cells.split(np.sort(rng.choice(len(cells), size, replace=False, shuffle=False)))
+    def _try_weighed_rows(self, equal: Trial) -> Stage:
+        """Try trusting noisy rows less.
 
-    report("finding the rank", 0)
-    budget, limit = _Budget(max_iter), _useful_rank(cells.shape) if rank is None else rank
-    chain = (
-        LinkedChain(shown, link, rng, threads)
-        if isinstance(link, Sharing)
-        else Chain(shown, rng, threads, link)
-    )
-    del shown
-    chain.widen(rank or min(FIRST_RANK, limit))
-    if isinstance(chain, LinkedChain):
-        limit = _learn_link(chain, limit, probe, budget)
-    settled = _settle(chain, limit, budget)
-    verdict = _Verdict(chain, 1 / chain.precision)
-    if len(probe):
-        verdict = _judge(chain, probe, budget, may_saturate=rank is None)
-        if learn_link and verdict.cells is not None:
-            verdict = verdict._replace(cells=sharpened(verdict.cells, probe, units))
-        chain = verdict.chain
-        _take_in(chain, cells, budget)
-    average, precise = _average(chain, tol, max(verdict.error, LEAST_NOISE), budget)
+        Weights help when some sources are worse. They hurt when the rows that look noisy are only
+        the large ones, in which the model misses more because there is more to miss.
+        """
+        chain = self.chain.fork()
+        chain.rows.unequal = True
+        weighed = self._try(chain, "weighing the rows", _ROUND)
+        wins = advantage(weighed.residuals, equal.residuals) > 0.5
+        return partial(self._judge, weighed if wins else equal)
 
-    posterior = average.posterior()
-    structure = verdict.structure or posterior  # A free covariance says nothing of rank or noise.
-    masses = chain.rows.cells.masses, chain.columns.cells.masses
-    found = np.count_nonzero(structure.factors.strengths(*masses, masses[0].sum()) > verdict.error)
-    solution = _conclude(posterior, structure.model, verdict, problem, probe)
-    return Outcome(solution, int(found), budget.used, settled and precise)
+    def _judge(self, factors: Trial) -> Stage:
+        """Try the parts that treat all of a column's cells alike, which need a fixed link.
 
+        A free covariance of the columns gains more than the factors do from further sweeps and
+        from the probe's cells, so it need only not be clearly worse, unless the rank is exact.
+        """
+        best, probe = factors, self.probe
+        if can_saturate(probe.shape) and not (self.has_rank or isinstance(best.chain, LinkedChain)):
+            chain = factors.chain.fork()
+            chain.saturate()
+            free = self._try(chain, "relating the columns", 2)
+            if advantage(free.residuals, factors.residuals) > (1 if chain.sharp else -2):
+                best = free
+        self.chain, verdict = best.chain, Verdict.of(best, factors, probe)
+        if self.learn_link and verdict.cells is not None:
+            verdict = verdict._replace(cells=sharpened(verdict.cells, probe, self.units))
+        self.verdict = verdict
+        return self._take_in
 
-def _judge(chain: Chain, probe: Cells, budget: _Budget, *, may_saturate: bool) -> _Verdict:
-    """Try the optional parts. Those that treat all of a column's cells alike need a fixed link."""
-    factors = best = _choose_row_weights(chain, probe, budget)
-    weights, residuals, threads = None, best.residuals, chain.threads
-    if not isinstance(chain, LinkedChain):
-        best = _choose_covariance(factors, probe, budget) if may_saturate else factors
-        weights, residuals = try_neighbours(best.posterior, probe, best.residuals, threads)
-    posterior = best.posterior
-    cells = posterior.uncertain(probe.rows, probe.columns, posterior.factors, threads)
-    return _Verdict(
-        best.chain,
-        float(np.mean(np.square(residuals))),
-        factors.posterior if best.chain.saturated else None,
-        weights,
-        replace(cells, index=cells.index + best.residuals - residuals),
-        _typical_noise(posterior),
-    )
+    def _take_in(self) -> Stage:
+        """Give the chain all the cells, and sweep until the noise is back where it was."""
+        chain, before = self.chain, self.chain.log_noise
+        chain.take_in(self.cells)
+        for _ in range(self._share(0.5, 5 * _ROUND)):
+            self._sweep(chain, "averaging", 1)
+            if chain.log_noise < before + 0.2:
+                break
+        chain.overrelaxed = True
+        return self._begin_averaging
 
+    def _begin_averaging(self) -> Stage:
+        watch = Watch(self.chain, self.tol, max(self.verdict.error, LEAST_NOISE))
+        self.average = Average(self.chain)
+        return partial(self._average, watch)
 
-def _conclude(
-    posterior: Posterior, structure: RowModel, verdict: _Verdict, problem: Problem, probe: Cells
-) -> BayesianSolution:
-    """Add what the probe taught to the final posterior."""
-    model, neighbourhoods, m = posterior.model, None, probe.shape[1]
-    if verdict.neighbour_weights is not None:
-        report("consulting similar rows", 0)
-        neighbourhoods = Neighbourhoods.of(posterior, verdict.neighbour_weights)
-        rows = neighbourhoods.correct(model, posterior.rows, problem.threads, training=True)
-        posterior = replace(posterior, rows=rows)
-    link, scores, errors = None, np.empty(0), np.empty(0)
-    if (held := verdict.cells) is not None:
-        posterior = replace(posterior, model=replace(model, reading=held.response))
-        link = held.mean_link(model.noise)
-        scores = held.scores(probe.values)
-        scores *= (verdict.typical_noise / _typical_noise(posterior)) ** 0.25
-        errors = probe.values - (held.index if link is None else link(held.index, held.columns))
-    return BayesianSolution(
-        posterior,
-        with_average(model.columns),
-        link,
-        structure.noise,
-        structure.doubt,
-        fingerprints(problem.cells),
-        neighbourhoods,
-        Calibration.fit(scores),
-        HeldOut(count_cells(probe.columns, m), np.bincount(probe.columns, np.square(errors), m)),
-    )
+    def _average(self, watch: Watch) -> Stage | None:
+        if self.used >= self.max_iter:
+            self.converged = False
+            return None
+        self._sweep(self.chain, "averaging", -self.average.count)
+        self.average.add()
+        if (needed := watch.add()) is not None:
+            self.draws = needed + -needed % _ROUND
+            if self.average.count >= needed and self.used < self.max_iter:
+                return None
+        return self.stage
 
-
-def _typical_noise(posterior: Posterior) -> float:
-    """The geometric mean of the columns' noise variances.
-
-    On small tables it goes on falling after the probe has gone back in, and the errors fall about
-    half as fast on a log scale. The calibration makes up for the other half.
-    """
-    return float(np.exp(np.log(posterior.model.noise).mean()))
+    def outcome(self) -> Outcome:
+        report("summing up", 0)
+        chain, verdict, posterior = self.chain, self.verdict, self.average.posterior()
+        del self.average
+        structure = verdict.structure or posterior  # A free covariance has no rank or noise.
+        masses = chain.rows.cells.masses, chain.columns.cells.masses
+        found = np.sum(structure.factors.strengths(*masses, masses[0].sum()) > verdict.error)
+        hashes = self.cells.for_rows(fingerprints)
+        solution = conclude(posterior, structure.model, verdict, self.probe, hashes, chain.threads)
+        return Outcome(solution, int(found), self.used, self.converged)
 
 
 def _probe_size(n_cells: int) -> int:
@@ -180,134 +231,3 @@ def _useful_rank(shape: tuple[int, int]) -> int:
     """Beyond Ledermann's bound, factors and noise levels already give any covariance."""
     size = min(shape)
     return min(size, roomiest_rank(int(size - np.sqrt(2 * size))))
-
-
-def _is_in_use(chain: Chain) -> bool:
-    return bool(np.median(chain.strengths()) > _IN_USE)
-
-
-def _learn_link(chain: LinkedChain, limit: int, probe: Cells, budget: _Budget) -> int:
-    """Learn the link, and find the rank: it grows only while that cuts the probe's error well."""
-    error = np.inf
-    while True:
-        chain.learn(partial(budget.sweep, chain, "learning the link"))
-        before, error = error, float(np.square(probe.values - chain.predict(probe)).sum())
-        wider = next_rank(chain.rank, limit)
-        wanted = error < _WORTH_GROWING * before and _is_in_use(chain)
-        if not wanted or wider <= chain.rank or budget.used + LEARNING_SWEEPS > budget.limit / 2:
-            return chain.rank
-        chain.widen(wider)
-
-
-def _settle(chain: Chain, limit: int, budget: _Budget) -> bool:
-    """Sweep until the rank has stopped growing and the noise has stopped falling."""
-    wobble = 0.02 + 3 / np.sqrt(len(chain.cells) + 1)
-    last, stop = np.inf, budget.used + budget.share(0.5, budget.limit)
-    while budget.used + _ROUND <= stop:
-        for _ in range(_ROUND):
-            budget.sweep(chain, "finding the rank")
-        level = chain.log_noise
-        wider = next_rank(chain.rank, limit) if not chain.sharp else 0
-        chain.overrelaxed = bool(abs(last - level) < 0.3 + wobble)
-        if np.isfinite(last) and chain.sharp != chain.ends_in_cliff():
-            chain.sharp, level = not chain.sharp, np.inf
-        elif np.isfinite(last) and wider > chain.rank and _is_in_use(chain):
-            chain.widen(wider)
-            level = np.inf
-        elif abs(last - level) < wobble:
-            return True
-        last = level
-    return False
-
-
-def _take_in(chain: Chain, cells: Cells, budget: _Budget) -> None:
-    """Give the chain all the cells, and sweep until the noise is back where it was."""
-    before = chain.log_noise
-    chain.take_in(cells)
-    for _ in range(budget.share(0.5, 5 * _ROUND)):
-        budget.sweep(chain, "averaging")
-        if chain.log_noise < before + 0.2:
-            break
-    chain.overrelaxed = True
-
-
-def _try(chain: Chain, probe: Cells, budget: _Budget, stage: str, warm_up: int) -> _Trial:
-    total = budget.share(0.3, warm_up + _TRIAL_SWEEPS) or 1
-    average = Average(chain)
-    for done in range(total):
-        budget.sweep(chain, stage, done, total)
-        if done >= min(warm_up, total // 2):
-            average.add()
-    posterior = average.posterior()
-    index = posterior.factors.at(probe.rows, probe.columns)
-    targets = probe if chain.response is None else chain.response.targets(probe, index)
-    roots = 1 if targets.roots is None else targets.roots
-    return _Trial(chain, posterior, roots * (targets.values - index))
-
-
-def _choose_row_weights(chain: Chain, probe: Cells, budget: _Budget) -> _Trial:
-    """Try the chain as it is, and then trusting noisy rows less, if the rows differ.
-
-    Weights help when some sources are worse. They hurt when the rows that look noisy are only
-    the large ones, in which the model misses more because there is more to miss.
-    """
-    equal = _try(chain, probe, budget, "checking on held-out cells", 0)
-    if equal.posterior.model.shape > _ALIKE:
-        return equal
-    other = chain.fork()
-    other.rows.unequal = True
-    weighed = _try(other, probe, budget, "weighing the rows", _ROUND)
-    return weighed if advantage(weighed.residuals, equal.residuals) > 0.5 else equal
-
-
-def _choose_covariance(factors: _Trial, probe: Cells, budget: _Budget) -> _Trial:
-    """Try a free covariance of the columns, if they are few and the rows many.
-
-    It gains more than the factors do from further sweeps and from the probe's cells, so it need
-    only not be clearly worse, unless the rank is exact.
-    """
-    if not can_saturate(probe.shape):
-        return factors
-    chain = factors.chain.fork()
-    chain.saturate()
-    free = _try(chain, probe, budget, "relating the columns", 2)
-    needed = 1 if chain.sharp else -2
-    return free if advantage(free.residuals, factors.residuals) > needed else factors
-
-
-def _average(chain: Chain, tol: float, error: float, budget: _Budget) -> tuple[Average, bool]:
-    """Average draws until one more would cut the root mean squared error by too little.
-
-    After ``t`` draws the mean's own variance is about ``c / t``, measured here from the means of
-    four consecutive stretches at cells that are gaps. One more draw removes ``c / t^2`` of it.
-    The squared ``error`` cannot be less than the variance of single draws. On a handful of cells
-    the chain wanders among equally good fits and ``c`` grows without end, so it is capped.
-    """
-    watched = _watched_gaps(chain)
-    average, sums = Average(chain), [np.zeros(watched[0].size)]
-    squares, expected = sums[0].copy(), None
-    while budget.used < budget.limit:
-        budget.sweep(chain, "averaging", average.count, expected)
-        average.add()
-        entries = chain.estimate().at(*watched)
-        sums.append(sums[-1] + entries)
-        squares += np.square(entries)
-        t = average.count
-        if t >= 4 * _ROUND and t % 4 == 0:
-            stretches = np.diff(sums[:: t // 4], axis=0) / (t // 4)
-            c = t * float(stretches.var(axis=0, ddof=1).mean()) / 4
-            variance = float(squares.mean() / t - np.square(sums[-1] / t).mean())
-            share = min(c / max(error, variance), _SLOWEST_MIXING)
-            expected = min(int(np.sqrt(share / (2 * tol))), t + budget.limit - budget.used)
-            if t >= expected and budget.used < budget.limit:
-                return average, True
-    return average, False
-
-
-def _watched_gaps(chain: Chain) -> tuple[Array, Array]:
-    """A sample of typical gaps, or of any cells if there are hardly any gaps."""
-    by_row = chain.rows.cells
-    count = min(_WATCHED_CELLS, 256 + by_row.indices.size // 8)
-    rows, columns = random_cells(by_row, chain.columns.cells, count, chain.rng)
-    gaps = by_row.matrix(np.ones(by_row.indices.size, bool))[rows, columns] == 0
-    return (rows[gaps], columns[gaps]) if gaps.sum() >= 32 else (rows, columns)

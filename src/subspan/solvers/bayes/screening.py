@@ -5,7 +5,6 @@ shifted logs. A chain that learns a curve is run only if the values bend against
 or are far from Gaussian.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -14,30 +13,25 @@ import numpy as np
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import count_cells
-from subspan.links import Link
+from subspan.linalg.threads import Threads
 from subspan.progress import report
+from subspan.scaling import Summary
 from subspan.solvers.alternating import alternate
+from subspan.solvers.bayes.bends import LEAST_CELLS, bends, possible_sharings, staircase
 from subspan.solvers.bayes.chain import Chain, can_saturate
 from subspan.solvers.bayes.curves import (
-    Curves,
     as_link,
     exponentials,
-    find_levels,
-    fit_curves,
     symmetrising_shifts,
 )
 from subspan.solvers.bayes.linked import LEARNING_SWEEPS, LinkedChain, Sharing
-from subspan.solvers.bayes.response import Response, Uncertain, blurred
+from subspan.solvers.bayes.response import Response, blurred
 from subspan.solvers.bayes.trials import advantage
 from subspan.solvers.limits import FIRST_RANK
-from subspan.solvers.outcome import Problem
+from subspan.solvers.outcome import AnyProblem, Problem
 
-_LEAST_CELLS = 500
-_CELLS_FOR_OWN_LINK = 40
-_SAMPLE, _SAMPLE_PER_COLUMN = 40_000, 200
-_FINE_KNOTS = np.concatenate([[-1e4], np.sinh(np.linspace(-3, 3, 255)), [1e4]])
+_SAMPLE, _SAMPLE_PER_COLUMN, _LARGEST_SAMPLE = 40_000, 200, 2_000_000
 _MILDER = 5.0
-_BENT = 0.04  # The share of the squared error that a curve must promise to save.
 _DRAWS = 6
 # A link's error must be at most these shares of its rival's. A curve rules out later refinements,
 # which gain much unless the rank is exact.
@@ -47,17 +41,28 @@ _LONG_TAILED = 15.0  # A kurtosis. The linear estimates are then too poor to sho
 _EXACT = 1e-3  # The variance along an exact relation, relative to the median direction.
 _TYPICAL = 2.0  # The ratio of median errors that counts as far smaller.
 _CAP = 6.0  # In mean absolute errors.
-_ALIKE = 10.0  # Columns whose spreads differ by more than this factor are different instruments.
 
 
-def choose_link(problem: Problem) -> Response | Sharing | None:
+def choose_link(problem: AnyProblem) -> Response | Sharing | None:
     """A fixed link, or how a chain should learn one, or None for the identity."""
     cells, units, _, _, threads = problem
-    if len(cells) < _LEAST_CELLS or min(cells.shape) < 3 or problem.rank == 0:
+    if len(cells) < LEAST_CELLS or min(cells.shape) < 3 or problem.rank == 0:
         return None
     report("looking for a link", 0)
     rng = problem.rng.spawn(1)[0]  # What is tried here must not move the rest of the fit.
-    sample = _some_rows(cells)
+    size = min(max(_SAMPLE, _SAMPLE_PER_COLUMN * cells.shape[1]), _LARGEST_SAMPLE)
+    stride, ends = max(len(cells) // size, 1), Cells.none(cells.shape)
+    if stride > 1:
+        whole, columns = Summary.of(cells), np.tile(np.arange(cells.shape[1], dtype=np.int32), 2)
+        ends = Cells(0 * columns, columns, np.append(whole.low, whole.high), cells.shape)
+    screen = partial(_screen, ends, units, rng)
+    return cells.consult(screen, partial(_some_rows, stride), threads)
+
+
+def _screen(
+    ends: Cells, units: Array | None, rng: np.random.Generator, sample: Cells, threads: Threads
+) -> Response | Sharing | None:
+    """``ends`` holds each column's least and greatest value, if the sample may lack them."""
     if _has_exact_relation(sample):
         return None
     train, probe = sample.split(rng.choice(len(sample), min(len(sample) // 6, 20_000), False))
@@ -70,7 +75,7 @@ def choose_link(problem: Problem) -> Response | Sharing | None:
 
     linear = estimate = index(train)
     log = None
-    for response in _logs(cells, sample, Sharing(units is None)):
+    for response in _logs(sample, ends, Sharing(units is None)):
         logged = index(response.targets(train))
         spread = np.std(response.targets(probe).values - logged)
         rival = blurred(response.link, spread)[0](logged, probe.columns)
@@ -78,8 +83,8 @@ def choose_link(problem: Problem) -> Response | Sharing | None:
         if _beats(rival, estimate, probe, margin) or _is_closer(rival, estimate, probe):
             log, estimate = response, rival
 
-    sharings = _sharings(cells, units)
-    if not any(_bends(linear, probe, sharing) for sharing in sharings):
+    sharings = possible_sharings(sample, units)
+    if not any(bends(linear, probe, sharing) for sharing in sharings):
         long_tailed = np.mean(np.square(np.square(sample.values))) > _LONG_TAILED
         far_from_linear = long_tailed or _beats(estimate, linear, probe, _FAR_MARGIN)
         sharings = [sharing for sharing in sharings if sharing.shared and far_from_linear]
@@ -87,7 +92,7 @@ def choose_link(problem: Problem) -> Response | Sharing | None:
     if sharings:
         estimate = _try(Chain(train, rng, threads, log), rank, probe, units)
     for sharing in sharings:
-        if isinstance(best, Sharing) and not _bends(estimate, probe, sharing):
+        if isinstance(best, Sharing) and not bends(estimate, probe, sharing):
             break
         chain = LinkedChain(train, sharing, rng, threads)
         curved = _try(chain, rank, probe, units)
@@ -133,44 +138,7 @@ def _is_closer(estimate: Array, rival: Array, probe: Cells) -> bool:
     return bool(typical) and advantage(ours, theirs) > -2
 
 
-def sharpened(held: Uncertain, probe: Cells, units: Array | None) -> Uncertain:
-    """The held-out cells, read through a staircase if their values call for one."""
-    if (stairs := _staircase(held.bound(0.0), probe, units)) is None:
-        return held
-    columns = np.arange(probe.shape[1] + 1)[:, None]
-    table = _FINE_KNOTS if held.response is None else held.response.link(_FINE_KNOTS, columns)
-    link = Link(_FINE_KNOTS, stairs(table, columns))
-    squares = np.square(probe.values - link(held.index, probe.columns))
-    share = np.median(squares / held.noise) / 0.455 + 1e-6  # The median of a chi-square.
-    return replace(held, response=Response(link, None, 0.0, np.full(columns.size, share)))
-
-
-def _staircase(
-    estimate: Array, probe: Cells, units: Array | None
-) -> Callable[[Array, Array], Array] | None:
-    """A curve from estimates to values that come in a few steps, if it is clearly no line.
-
-    A link that can be fitted through must be smooth, so this one comes after it.
-    """
-    sharings = _sharings(probe, units)
-    if len(probe) < _LEAST_CELLS // 2 or not sharings or not sharings[0].shared:
-        return None
-    values, estimates = (
-        sharings[0].values(replace(probe, values=x)) for x in (probe.values, estimate)
-    )
-    if (levels := find_levels(values)) is None:
-        return None
-    nearest = levels[np.abs(values[:, None] - levels).argmin(axis=1)]
-    within, foreseen = values - nearest, estimates - nearest
-    if within @ foreseen > 0.2 * np.linalg.norm(within) * np.linalg.norm(foreseen) + 1e-9:
-        return None  # The model tells a level's values apart, so they are clusters and no steps.
-    curves = _curves(estimate, probe, sharings[0])
-    held = np.clip(curves.values, levels[0], levels[-1])
-    return partial(sharings[0].apply, held) if _is_bent(curves, probe) else None
-
-
-def _some_rows(cells: Cells) -> Cells:
-    stride = len(cells) // max(_SAMPLE, _SAMPLE_PER_COLUMN * cells.shape[1])
+def _some_rows(stride: int, cells: Cells) -> Cells:
     if stride < 2:
         return cells
     kept = cells[cells.rows % stride == 0]
@@ -178,41 +146,15 @@ def _some_rows(cells: Cells) -> Cells:
     return replace(kept, rows=kept.rows // stride, shape=shape)
 
 
-def _logs(cells: Cells, sample: Cells, sharing: Sharing) -> list[Response]:
+def _logs(sample: Cells, ends: Cells, sharing: Sharing) -> list[Response]:
     """The logs that make skewed values symmetric, and milder ones first."""
     shifts = symmetrising_shifts(sample.values, *sharing.groups(sample))
     if np.isinf(shifts).all():
         return []
+    cells = Cells.join([sample, ends])
     groups, no_noise = sharing.groups(cells)[0], np.zeros(cells.shape[1] + 1)
     tables = (exponentials(cells.values, groups, times * shifts) for times in (_MILDER, 1))
     return [Response(as_link(table, sharing.shared), None, 1.0, no_noise) for table in tables]
-
-
-def _sharings(cells: Cells, units: Array | None) -> list[Sharing]:
-    """The ways to share a link that the data could support."""
-    if units is None:
-        return [Sharing(True)]
-    centres, scales = units[0] - units[0].mean(), units[1]
-    spread = np.sqrt(np.mean(centres**2 + scales**2))
-    sharings = []
-    if spread < _ALIKE * np.median(scales):
-        sharings.append(Sharing(True, np.array([centres, scales]) / spread))
-    if len(cells) >= _CELLS_FOR_OWN_LINK * cells.shape[1]:
-        sharings.append(Sharing(False))
-    return sharings
-
-
-def _curves(estimate: Array, probe: Cells, sharing: Sharing) -> Curves:
-    index, values = sharing.values(replace(probe, values=estimate)), sharing.values(probe)
-    return fit_curves(index, values, np.ones(len(probe)), *sharing.groups(probe))
-
-
-def _is_bent(curves: Curves, probe: Cells) -> bool:
-    return curves.gain > _BENT + 10 / len(probe)
-
-
-def _bends(estimate: Array, probe: Cells, sharing: Sharing) -> bool:
-    return _is_bent(_curves(estimate, probe, sharing), probe)
 
 
 def _try(chain: Chain, rank: int, probe: Cells, units: Array | None) -> Array:
@@ -228,5 +170,5 @@ def _try(chain: Chain, rank: int, probe: Cells, units: Array | None) -> Array:
     for _ in range(_DRAWS):
         chain.sweep()
         estimate += chain.predict(probe) / _DRAWS
-    stairs = _staircase(estimate, probe, units)
+    stairs = staircase(estimate, probe, units)
     return stairs(estimate, probe.columns) if stairs else estimate
