@@ -78,6 +78,88 @@ def myfm(train, test, shape, threads, *, rank, sweeps, ordinal=False, implicit=F
     return fit
 
 
+def spark(train, test, shape, threads, *, rank, sweeps, penalty, blocks=None):
+    """Spark's ALS, from a cached frame. Having no offsets, it gets the values less their mean."""
+    import pandas as pd
+    from pyspark.ml.recommendation import ALS
+
+    session, mean = _spark_session(threads), train[2].mean()
+
+    def frame(cells, name):
+        path, ids = Path(sys.argv[1]) / name, [side.astype(np.int32) for side in cells[:2]]
+        columns = {"user": ids[0], "item": ids[1], "rating": (cells[2] - mean).astype(np.float32)}
+        if not path.exists():
+            order = {"line": np.arange(ids[0].size)} if cells is test else {}
+            pd.DataFrame(columns | order).to_parquet(path, row_group_size=2**20)
+        cached = session.read.parquet(str(path)).cache()
+        cached.count()
+        return cached
+
+    ratings, pairs, blocks = frame(train, "train"), frame(test, "test"), blocks or threads
+    solver = ALS(rank=rank, maxIter=sweeps, regParam=penalty, seed=0)
+    solver.setNumUserBlocks(blocks).setNumItemBlocks(blocks)
+
+    def fit():
+        model = solver.fit(ratings)
+
+        def predict():
+            lines = model.transform(pairs).select("line", "prediction").toPandas()
+            guess = mean + lines.sort_values("line")["prediction"].fillna(0).to_numpy()
+            return np.clip(guess, train[2].min(), train[2].max())
+
+        return predict
+
+    return fit
+
+
+def _spark_session(threads):
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": "8g",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.local.dir": sys.argv[1],
+        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+        "spark.kryoserializer.buffer.max": "1g",
+        "spark.shuffle.compress": "false",
+        "spark.sql.shuffle.partitions": str(threads),
+        "spark.ui.enabled": "false",
+    }
+    return SparkSession.builder.master(f"local[{threads}]").config(map=settings).getOrCreate()
+
+
+def subspan_cluster(train, test, shape, threads, *, method, **parameters):
+    """From a frame that is held by worker processes of one thread each."""
+    import subspan
+
+    client, frame = _dask_frame(train, threads)
+
+    def fit():
+        model = getattr(subspan, method)(random_state=0, n_jobs=threads, **parameters)
+        subspan.distributed.fit(model, frame, client=client)
+        return lambda: model.predict_entries(*test[:2])
+
+    return fit
+
+
+def _dask_frame(train, threads, made=[]):  # noqa: B006  (One cluster serves every setting.)
+    import dask.dataframe as dd
+    import pandas as pd
+    from distributed import Client, wait
+
+    if not made:
+        client = Client(n_workers=threads, threads_per_worker=1, host="127.0.0.1",
+                        dashboard_address="127.0.0.1:0")  # fmt: skip
+        ids = [side.astype(np.int32) for side in train[:2]]
+        frame = pd.DataFrame({"user": ids[0], "item": ids[1], "rating": train[2]})
+        frame = dd.from_pandas(frame, npartitions=2 * threads).persist()
+        wait(frame)
+        made += client, frame
+    return made
+
+
 def scikit_learn(train, test, shape, threads, *, method, **parameters):
     from sklearn import impute
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401

@@ -57,7 +57,7 @@ class Track:
             np.array([test.rows, test.columns, 0 * test.rows], float).tofile(folder / "test.bin")
             job = {"shape": train.shape, "settings": settings, "patience": patience}
             (folder / "job.json").write_text(json.dumps(job))
-            if not self._launch(name, settings, folder):
+            if not self._launch(name, settings, folder, patience):
                 return []
             outputs = [np.fromfile(folder / f"{number}.bin") for number in range(len(settings))]
         return [
@@ -65,12 +65,19 @@ class Track:
             for setting, out in zip(settings, outputs, strict=True)
         ]
 
-    def _launch(self, name: str, settings: list[dict], folder: Path) -> bool:
+    def _launch(self, name: str, settings: list[dict], folder: Path, patience: float) -> bool:
         if name == "libmf":
             listed = [",".join(map(str, setting.values())) for setting in settings]
-            command = [self.rscript, HERE / "libmf.R", folder, str(self.threads), *listed]
+            command = [
+                self.rscript,
+                HERE / "libmf.R",
+                folder,
+                str(self.threads),
+                str(patience),
+                *listed,
+            ]
         else:
-            python = self.python if name in ("cmfrec", "myfm") else sys.executable
+            python = self.python if name in ("cmfrec", "myfm", "spark") else sys.executable
             command = [python, HERE / "contestants.py", folder, name, str(self.threads)]
         return self.launch(command) is not None
 

@@ -102,8 +102,11 @@ class Scaling:
             same = 0.0, 1.0, -np.inf, np.inf, np.inf, True
             return cls(*(np.full(cells.shape[1] + 1, field) for field in same)), outliers
         # An outlier distorts every statistic, so judge first, by column where a column is full.
-        for _ in range(3):
-            found = _find_outliers(cells, summary, outliers, scale == "columns" or is_table)
+        # In a list of stars there is none: one star for a film that all others love is an opinion.
+        own_units = scale == "columns" or is_table
+        is_stars = not own_units and _is_rating_scale(cells, summary.pooled(), is_list=True)
+        for _ in range(0 if is_stars else 3):
+            found = _find_outliers(cells, summary, outliers, own_units)
             if not found.size:
                 break
             outliers = np.union1d(outliers, found)
@@ -132,7 +135,7 @@ class Scaling:
             np.where(np.append(own, False), np.append(column, none), rest if shared else none)
             for (column, rest), none in zip(parts, unknown, strict=True)
         )
-        if _is_rating_scale(cells, pooled, not is_table):
+        if is_stars or _is_rating_scale(cells, pooled, not is_table):
             on_scale = ~np.append((summary.counts >= _WELL_SEEN) & own, False) | (high - low != 1)
             low[on_scale], high[on_scale] = pooled.low, pooled.high  # Yes-or-no keeps its own.
         return cls(centres, scales, low, high, reach, measured), outliers

@@ -1,10 +1,10 @@
 """How far a long command has got, and how long it has left."""
 
 import sys
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from time import monotonic
 from typing import Any
 
 COMPILING_NOTICE = "Compiling for this processor. That happens once, and takes up to half a minute."
@@ -44,7 +44,7 @@ def showing_progress(quiet: bool) -> Iterator[None]:
     from subspan import progress
 
     notices = {progress.COMPILING: COMPILING_NOTICE, progress.RESUMING: RESUMING_NOTICE}
-    pace, due = Pace(), time.monotonic() + LINE_SECONDS
+    pace, due = Pace(), monotonic() + LINE_SECONDS
     with ExitStack() as stack:
         bar = stack.enter_context(_bar()) if sys.stderr.isatty() else None
 
@@ -53,7 +53,7 @@ def showing_progress(quiet: bool) -> Iterator[None]:
             if stage in notices:
                 print(notices[stage], file=sys.stderr, flush=True)
                 return
-            left = pace.remaining(done, total, now := time.monotonic())
+            left = pace.remaining(done, total, now := monotonic())
             if bar is not None:
                 bar.tasks[0].total = total
                 bar.update(bar.task_ids[0], description=stage, completed=done, left=left)

@@ -9,7 +9,7 @@ import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
-from subspan.linalg.sites import Handle, Site, Task
+from subspan.linalg.sites import Handle, Site, Task, given_up
 
 LONG_LIST = 2**24  # With more cells than this, shards save both time and memory.
 SHARD_CELLS = 2**21  # A task's working memory is about 50 bytes for each.
@@ -65,14 +65,13 @@ def shuffle(site: Site, parts: list[Handle], edges: Array) -> list[Handle]:
     """
     step = -(-(edges.size - 1) // _FAN)
     outer = np.append(edges[:-1:step], edges[-1])
-    cut = site.keep((Task(_cut, [part]) for part in parts), edges=outer)
-    parts.clear()
+    cut = site.keep((Task(_cut, [part]) for part in given_up(parts)), edges=outer)
     pieces = [site.keep(Task(itemgetter(k), [each]) for each in cut) for k in range(outer.size - 1)]
     del cut
     if step == 1:
         return site.keep(
             Task(partial(Shard.of, first=int(first), stop=int(stop)), own)
-            for own, (first, stop) in zip(pieces, pairwise(edges), strict=True)
+            for own, (first, stop) in zip(given_up(pieces), pairwise(edges), strict=True)
         )
     shards = []
     for k, own in enumerate(pieces):

@@ -1,6 +1,6 @@
 """Where the shards of a large matrix live, and how work is sent to them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,6 +15,13 @@ class Task(NamedTuple):
 
     function: Callable[..., Any]
     inputs: Sequence[Handle] = ()
+
+
+def given_up(handles: list[Handle]) -> Iterator[Handle]:
+    """The handles in order, each leaving the list as it comes, so that its value can be freed."""
+    handles.reverse()
+    while handles:
+        yield handles.pop()
 
 
 class Site:
@@ -34,8 +41,14 @@ class Site:
 
     def keep(self, tasks: Iterable[Task], **common: Any) -> list[Handle]:
         """Run the tasks, and leave their results at the site."""
+        waiting = dict(enumerate(tasks))
+
+        def run(number: int) -> Any:
+            function, inputs = waiting.pop(number)  # So that spent inputs are freed one by one.
+            return function(*inputs, **common)
+
         with threads(self._n_jobs) as pool:
-            return pool.run([partial(task.function, *task.inputs, **common) for task in tasks])
+            return pool.run([partial(run, number) for number in waiting])
 
     def fetch(self, tasks: Iterable[Task], **common: Any) -> list[Any]:
         """Run the tasks, and bring their results here."""

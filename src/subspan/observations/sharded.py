@@ -12,7 +12,7 @@ from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.shards import ShardedCells
 from subspan.linalg.shuffle import narrowed
-from subspan.linalg.sites import Site, Task
+from subspan.linalg.sites import Site, Task, given_up
 from subspan.observations.core import Observations
 from subspan.observations.labels import Axis, Labels, as_labels
 from subspan.progress import report
@@ -57,12 +57,12 @@ class ShardedObservations:
             starts = range(0, len(found), _MERGED_AT_ONCE)
             found = site.keep(Task(_merge, found[i : i + _MERGED_AT_ONCE]) for i in starts)
         (row_labels, row_counts), (column_labels, counts) = site.fetch([Task(_merge, found)])[0]
+        del found
         if not counts.any():
             raise ValueError("The list has no observed cells; at least one is needed.")
         axes = Axis("row", row_counts.size, row_labels), Axis("column", counts.size, column_labels)
         report("sorting", 0)
-        placed = site.keep((Task(_place, [part]) for part in parts), axes=axes)
-        del parts
+        placed = site.keep((Task(_place, [part]) for part in given_up(parts)), axes=axes)
         return cls(ShardedCells.shuffled(site, placed, [row_counts, counts]), *axes)
 
     @property
