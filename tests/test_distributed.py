@@ -61,7 +61,9 @@ def test_als_matches_the_local_fit_with_any_ids(client, ratings, tmp_path):
     )
     frame.loc[frame.user == "u0007", "rating"] = np.nan
     parts = dd.from_pandas(frame.assign(note="x"), npartitions=20)
-    parts = parts[parts.index >= 1500]  # The first partition is empty.
+    parts = parts.map_partitions(
+        lambda part: part[part.index >= 1500]
+    )  # The first partition is empty.
     model = distributed.fit(ALS(random_state=0), parts, columns=list(frame))
     model.save(tmp_path / "model")
     loaded, expected = subspan.load(tmp_path / "model"), local(ALS(random_state=0), frame[1500:])

@@ -26,7 +26,7 @@ def write_ratings(
     The counts of users and of items follow shifted power laws, about as unequal as Netflix's, and
     no pair is rated twice. A rating is a rounded sum of two offsets, ``rank`` components whose
     variances fall as 1, 1/2, 1/3 and so on, and noise of standard deviation 0.75. Memory is about
-    20 bytes a rating.
+    25 bytes a rating.
 
     Parameters
     ----------

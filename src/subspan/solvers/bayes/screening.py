@@ -14,7 +14,7 @@ from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import count_cells
 from subspan.linalg.threads import Threads
-from subspan.progress import report
+from subspan.progress import listen, report
 from subspan.scaling import Summary
 from subspan.solvers.alternating import alternate
 from subspan.solvers.bayes.bends import LEAST_CELLS, bends, possible_sharings, staircase
@@ -70,7 +70,8 @@ def _screen(
 
     def index(targets: Cells) -> Array:
         quick = Problem(targets, None, rank, np.random.default_rng(0), threads)
-        fit = alternate(quick, alpha=None, tol=1e-3, max_iter=8)
+        with listen(lambda *_: None):  # These sweeps say nothing of how long the fit will take.
+            fit = alternate(quick, alpha=None, tol=1e-3, max_iter=8)
         return fit.solution.factors.at(probe.rows, probe.columns)
 
     linear = estimate = index(train)
