@@ -49,7 +49,8 @@ class LowRankImputer(ScalableEstimator):
     scale : {"auto", "shared", "columns"}
         Whether all values share one mean and standard deviation, or each column has its own.
     tol : float
-        Stop when one more draw would cut the expected error by less than this share.
+        Stop when one more draw would cut the expected error by less than this share. Beyond 10
+        million cells, it is raised in proportion to the square root of their number.
     max_iter : int
         The most sweeps.
     random_state : int, Generator or RandomState, optional

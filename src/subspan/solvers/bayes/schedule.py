@@ -6,6 +6,9 @@
 3. Optional parts of the model are tried, and kept if the probe supports them.
 4. The probe calibrates the intervals and gives the expected error.
 5. The probe goes back in, and draws are averaged until more would gain little.
+
+Sweeps over very many cells are dear, so there the rank grows by smaller steps, and a draw must gain
+more to be worth making.
 """
 
 from collections.abc import Callable
@@ -32,6 +35,7 @@ _TRIAL_SWEEPS = 12
 _WORTH_GROWING = 0.8
 _IN_USE = 2.0  # The rank grows while half of the components are this easy to detect.
 _ALIKE = 50.0  # Rows whose noise levels have a larger shape differ by under 15%.
+_MANY_CELLS = 10**7
 _USUAL_MIXING = 0.15  # Only for foreseeing the number of sweeps.
 
 
@@ -54,12 +58,8 @@ class _Fit:
 
     def __init__(self, problem: AnyProblem, learn_link: bool, tol: float, max_iter: int) -> None:
         self.cells, self.units, rank, rng, threads = problem
-        self.learn_link, self.tol, self.max_iter, self.has_rank = (
-            learn_link,
-            tol,
-            max_iter,
-            rank is not None,
-        )
+        self.learn_link, self.max_iter, self.has_rank = learn_link, max_iter, rank is not None
+        self.tol = tol * np.sqrt(max(len(self.cells) / _MANY_CELLS, 1))
         link = choose_link(problem) if learn_link and max_iter >= 3 * LEARNING_SWEEPS else None
         size = _probe_size(len(self.cells)) if max_iter > 2 * _ROUND else 0
         held = np.sort(rng.choice(len(self.cells), size, replace=False, shuffle=False))
@@ -75,7 +75,7 @@ class _Fit:
         self.limit = useful if rank is None else rank
         self.chain.widen(rank or min(FIRST_RANK, self.limit))
         self.used, self.converged = 0, True
-        self.draws = draws_needed(_USUAL_MIXING, tol)
+        self.draws = draws_needed(_USUAL_MIXING, self.tol)
         self.stage: Stage | None = self._begin_settling
         if isinstance(self.chain, LinkedChain):
             self.stage = partial(self._learn_link, self.chain, np.inf)
@@ -94,8 +94,13 @@ class _Fit:
         """Up to ``most`` sweeps, and no more than a fraction of those that are left."""
         return min(most, int(fraction * (self.max_iter - self.used)))
 
-    def _is_in_use(self) -> bool:
-        return bool(np.median(self.chain.strengths()) > _IN_USE)
+    def _wanted_rank(self) -> int:
+        """A larger rank if the present one is in use and there is room, or else the present one."""
+        rank, is_dear = self.chain.rank, len(self.cells) > 2 * _MANY_CELLS
+        wider = next_rank(rank, min(self.limit, roomiest_rank(rank + 1)) if is_dear else self.limit)
+        share = 0.25 if is_dear else 0.5
+        in_use = wider > rank and np.quantile(self.chain.strengths(), share) > _IN_USE
+        return wider if in_use else rank
 
     def _learn_link(self, chain: LinkedChain, before: float) -> Stage:
         """Learn the link, and find the rank: it grows only while that cuts the error well."""
@@ -103,9 +108,8 @@ class _Fit:
             partial(self._sweep, chain, "learning the link", LEARNING_SWEEPS + _TRIAL_SWEEPS)
         )
         error = float(np.square(self.probe.values - chain.predict(self.probe)).sum())
-        wider = next_rank(chain.rank, self.limit)
-        wanted = error < _WORTH_GROWING * before and self._is_in_use()
-        if not wanted or wider <= chain.rank or self.used + LEARNING_SWEEPS > self.max_iter / 2:
+        wider = self._wanted_rank() if error < _WORTH_GROWING * before else chain.rank
+        if wider == chain.rank or self.used + LEARNING_SWEEPS > self.max_iter / 2:
             self.limit = chain.rank
             return self._begin_settling
         chain.widen(wider)
@@ -123,11 +127,10 @@ class _Fit:
         for done in range(_ROUND):
             self._sweep(chain, "finding the rank", 2 * (_ROUND + _TRIAL_SWEEPS) - done)
         level = chain.log_noise
-        wider = next_rank(chain.rank, self.limit) if not chain.sharp else 0
         chain.overrelaxed = bool(abs(last - level) < 0.3 + wobble)
         if np.isfinite(last) and chain.sharp != chain.ends_in_cliff():
             chain.sharp, level = not chain.sharp, np.inf
-        elif np.isfinite(last) and wider > chain.rank and self._is_in_use():
+        elif np.isfinite(last) and not chain.sharp and (wider := self._wanted_rank()) > chain.rank:
             chain.widen(wider)
             level = np.inf
         elif abs(last - level) < wobble:

@@ -30,7 +30,7 @@ from subspan.solvers.bayes.trials import advantage
 from subspan.solvers.limits import FIRST_RANK
 from subspan.solvers.outcome import AnyProblem, Problem
 
-_SAMPLE, _SAMPLE_PER_COLUMN, _LARGEST_SAMPLE = 40_000, 200, 2_000_000
+_SAMPLE, _SAMPLE_PER_LINE, _LARGEST_SAMPLE = 40_000, 200, 2_000_000
 _MILDER = 5.0
 _DRAWS = 6
 # A link's error must be at most these shares of its rival's. A curve rules out later refinements,
@@ -50,7 +50,7 @@ def choose_link(problem: AnyProblem) -> Response | Sharing | None:
         return None
     report("looking for a link", 0)
     rng = problem.rng.spawn(1)[0]  # What is tried here must not move the rest of the fit.
-    size = min(max(_SAMPLE, _SAMPLE_PER_COLUMN * cells.shape[1]), _LARGEST_SAMPLE)
+    size = min(max(_SAMPLE, _SAMPLE_PER_LINE * cells.shape[1]), _LARGEST_SAMPLE)
     stride, ends = max(len(cells) // size, 1), Cells.none(cells.shape)
     if stride > 1:
         whole, columns = Summary.of(cells), np.tile(np.arange(cells.shape[1], dtype=np.int32), 2)
@@ -65,6 +65,29 @@ def _screen(
     """``ends`` holds each column's least and greatest value, if the sample may lack them."""
     if _has_exact_relation(sample):
         return None
+    stride = len(sample) // max(_SAMPLE, _SAMPLE_PER_LINE * sample.shape[0])
+    some, some_ends = (
+        _some_rows(stride, each.transposed()).transposed() for each in (sample, ends)
+    )
+    some_units = units if units is None else units[:, :: max(stride, 1)]
+    logs = _logs(some, some_ends, Sharing(units is None))
+    best = _contest(some, logs, some_units, rng, threads)
+    if stride < 2 or best is None:
+        return best
+    # Some columns of a wide table have chosen the kind of link for all.
+    if isinstance(best, Sharing):
+        return next((x for x in possible_sharings(sample, units) if x.shared == best.shared), None)
+    whole = _logs(sample, ends, Sharing(units is None))
+    return whole[0 if best is logs[0] else 1] if whole else None
+
+
+def _contest(
+    sample: Cells,
+    logs: list[Response],
+    units: Array | None,
+    rng: np.random.Generator,
+    threads: Threads,
+) -> Response | Sharing | None:
     train, probe = sample.split(rng.choice(len(sample), min(len(sample) // 6, 20_000), False))
     rank = min(FIRST_RANK, min(sample.shape) - 1)
 
@@ -76,7 +99,7 @@ def _screen(
 
     linear = estimate = index(train)
     log = None
-    for response in _logs(sample, ends, Sharing(units is None)):
+    for response in logs:
         logged = index(response.targets(train))
         spread = np.std(response.targets(probe).values - logged)
         rival = blurred(response.link, spread)[0](logged, probe.columns)
