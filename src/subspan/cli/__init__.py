@@ -16,6 +16,7 @@ from subspan.cli.completing import complete
 from subspan.cli.models import fit, predict, recommend
 from subspan.cli.pca import pca
 from subspan.cli.regressing import regress
+from subspan.cli.reporting import report
 from subspan.cli.running import command
 from subspan.cli.scoring import demo, evaluate
 from subspan.cli.tracking import track
@@ -30,7 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS = (
-    demo, complete, evaluate, fit, predict, recommend,
+    demo, report, complete, evaluate, fit, predict, recommend,
     anomalies, track, calibrate, pca, regress, cluster,
 )  # fmt: skip
 for _function in _COMMANDS:
