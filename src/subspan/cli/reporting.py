@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Option, echo
 
 from subspan.cli import options
 from subspan.cli.terminal import listed, showing_progress, span, tell, wrote
@@ -29,7 +29,7 @@ def report(
     The page needs no other file and no network.
     """
     from subspan import io
-    from subspan.io.writing import _deliver
+    from subspan._files import replacing
     from subspan.plot import Study
     from subspan.report import render
 
@@ -41,9 +41,15 @@ def report(
         table = reading.read(file)
         study = Study(_named(table), random_state=running.seed, n_jobs=running.threads or -1)
         title = "Standard input" if str(file) == "-" else file.name
-        page = render(study, title=title, notes=list(_what_was_read(table)))
-    _deliver(page.encode(), output)
-    tell([span(table.line_numbers), *wrote(None if str(output) == "-" else output)], running.quiet)
+        notes, lines = list(_what_was_read(table)), span(table.line_numbers)
+        del table  # Its text takes more memory than the cells do.
+        page = render(study, title=title, notes=notes)
+    if is_piped := str(output) == "-":
+        echo(page.encode(), nl=False)
+    else:
+        with replacing(output) as temporary:
+            temporary.write_bytes(page.encode())
+    tell([lines, *wrote(None if is_piped else output)], running.quiet)
 
 
 def _named(table: "Table") -> "Observations":
@@ -58,12 +64,13 @@ def _named(table: "Table") -> "Observations":
     if table.is_long:
         if table.structure.has_header:
             names = {str(column.role): column.name for column in table.columns}
-            data.row_axis = replace(data.row_axis, name=names["row id"])
+            if table.times is None:
+                data.row_axis = replace(data.row_axis, name=names["row id"])
             data.column_axis = replace(data.column_axis, name=names["column id"])
         return data
     if table.row_key is None:
         data.row_axis = Axis("line", data.shape[0], pd.Index(table.line_numbers))
-    elif table.structure.names[table.row_key.position]:
+    elif table.row_key.role != "time" and table.structure.names[table.row_key.position]:
         data.row_axis = replace(data.row_axis, name=table.row_key.name)
     if not table.structure.has_header:
         numbers = pd.Index([column.position + 1 for column in table.measured])

@@ -39,7 +39,7 @@ def errors(data: Any, *, ax: Axes | None = None) -> Axes:
     colours = [canvas.BLUE if name == "subspan" else canvas.GREY for name in scores.index]
     canvas.bars(ax, scores.to_numpy(), [number(score) for score in scores], colours)
     canvas.name_lines(ax, scores.index.tolist(), 0.55)
-    ax.set_xlabel("RMSE" if study.has_one_scale else "Scaled RMSE")
+    ax.set_xlabel("RMSE" if study.has_one_scale else "Scaled RMSE", loc="right")
     return ax
 
 

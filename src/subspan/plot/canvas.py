@@ -20,10 +20,11 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _LETTERS_PER_INCH = 11
 _LINE_INCHES = 0.22
 _DATE_FORMATS = {
-    "formats": ["%Y", "%b", "%d", "%H:%M", "%H:%M", "%S.%f"],
-    "zero_formats": ["", "%Y", "%b", "%d %b", "%H:%M", "%H:%M"],
-    "offset_formats": ["", "%Y", "%b %Y", "%d %b %Y", "%d %b %Y", "%d %b %Y %H:%M"],
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"],
+    "zero_formats": ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    "offset_formats": ["", "%Y", "%Y", "%d %b %Y", "%d %b %Y", "%d %b %Y %H:%M"],
 }
+_CLOCK_FORMATS = {"zero_formats": ["%H:%M"] * 6, "show_offset": False}
 
 
 def new_axes(width: float = 6.4, height: float = 3.2) -> Axes:
@@ -85,9 +86,10 @@ def rows_along(ax: Axes, study: Study) -> None:
         count_along(ax.xaxis, most - 1)
         ax.set_xlabel("Row")
         return
-    locator = AutoDateLocator(tz="UTC", minticks=2, maxticks=most + 2)  # type: ignore[no-untyped-call]
+    formats: Any = _DATE_FORMATS if study.is_dated else _CLOCK_FORMATS
+    locator = AutoDateLocator(tz="UTC", minticks=2, maxticks=most + 1)  # type: ignore[no-untyped-call]
     ax.xaxis.set_major_locator(locator)
-    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC", **_DATE_FORMATS))  # type: ignore[no-untyped-call]
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz="UTC", **formats))  # type: ignore[no-untyped-call]
 
 
 def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from subspan.plot import canvas
 from subspan.plot.study import Study
 
-_MOST_COLUMNS = 15
+MOST_COLUMNS = 15
 _MOST_MARKS = 300
 _COLOURS = {"stuck": "#7b4fa3", "drifting": canvas.BLUE, "noisy": "#1b8a6b"}
 
@@ -18,7 +18,7 @@ _COLOURS = {"stuck": "#7b4fa3", "drifting": canvas.BLUE, "noisy": "#1b8a6b"}
 def worst_columns(found: pd.DataFrame) -> list[int]:
     """The columns with the most cells in findings, most first."""
     sizes = found[found["kind"] != "row"].groupby("column", sort=False)["n_cells"].sum()
-    return sizes.sort_values(ascending=False, kind="stable").index[:_MOST_COLUMNS].tolist()
+    return sizes.sort_values(ascending=False, kind="stable").index[:MOST_COLUMNS].tolist()
 
 
 def n_lines(study: Study) -> int:

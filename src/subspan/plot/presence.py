@@ -14,7 +14,7 @@ from subspan.plot.study import Study
 from subspan.plot.text import dates, percent
 
 MOST_NAMED = 40
-_MOST_BINS = 400
+_MOST_BINS = 200
 _SORTED_BINS = 100
 _NO_ROWS = "#9aa5b1"
 
@@ -38,10 +38,10 @@ class Bins(NamedTuple):
         return cls.even(np.argsort(np.argsort(-counts, kind="stable")), _SORTED_BINS)
 
     @classmethod
-    def in_time(cls, clock: Array) -> "Bins":
+    def in_time(cls, clock: Array, most: int) -> "Bins":
         start, step = np.nanmin(clock), usual_step(clock)
         steps = np.nan_to_num(np.round((clock - start) / step), nan=-1).astype(np.int64)
-        return cls.even(steps, _MOST_BINS, start, step)
+        return cls.even(steps, most, start, step)
 
     @property
     def sizes(self) -> Array:
@@ -53,18 +53,13 @@ def usual_step(clock: Array) -> float:
     return float(np.median(np.diff(np.unique(clock[~np.isnan(clock)]))))
 
 
-def is_unordered(study: Study) -> bool:
-    """Whether the order of the rows says nothing, as in a list of ratings."""
-    return study.clock is None and not study.data.is_table
-
-
 def n_lines(study: Study) -> int:
     """How many lines of text high the figure should be."""
     return study.columns.size if _is_named(study) else 14
 
 
 def _is_named(study: Study) -> bool:
-    return study.columns.size <= MOST_NAMED and not is_unordered(study)
+    return study.columns.size <= MOST_NAMED and not study.is_unordered
 
 
 def gaps(data: Any, *, ax: Axes | None = None) -> Axes:
@@ -79,22 +74,23 @@ def gaps(data: Any, *, ax: Axes | None = None) -> Axes:
     ax : matplotlib.axes.Axes, optional
     """
     study = Study.of(data)
+    clock = study.clock
     ax, (n, m), (rows, columns) = canvas.prepare(ax, n_lines(study)), study.data.shape, study.seen
-    if is_unordered(study):
+    if study.is_unordered:
         across, down = (Bins.busiest_first(x) for x in (study.row_counts, study.column_counts))
     else:
-        timeless = study.clock is None
-        across = Bins.even(np.arange(n), _MOST_BINS) if timeless else Bins.in_time(study.clock)
-        down = Bins.even(np.arange(m), _MOST_BINS // 2, start=int(not _is_named(study)))
+        most = 3 * canvas.letters(ax, 1)  # Each is then wider than a pixel.
+        across = Bins.even(np.arange(n), most) if clock is None else Bins.in_time(clock, most)
+        down = Bins.even(np.arange(m), _MOST_BINS, start=int(not _is_named(study)))
     keys = down.of[columns] * (across.count + 1) + across.of[rows] + 1
     counts = np.bincount(keys, minlength=down.count * (across.count + 1)).reshape(down.count, -1)
     cells = np.outer(down.sizes, across.sizes)
     present = counts[:, 1:] / np.where(cells, cells, np.nan)
 
-    span = across.span if study.clock is None else date2num(dates(np.array(across.span)))  # type: ignore[no-untyped-call]
+    span = across.span if clock is None else date2num(dates(np.array(across.span)))  # type: ignore[no-untyped-call]
     extent = span[0], span[1], down.span[1], down.span[0]
-    if is_unordered(study):
-        _shade(ax, present, extent, canvas.BLUE, float(present.max()), "has a value")
+    if study.is_unordered:
+        _shade(ax, present, extent, canvas.BLUE, float(present.max()), "present")
         ax.set(xlim=(0.5, n + 0.5), ylim=(m + 0.5, 0.5))
     else:
         _shade(ax, 1 - present, extent, canvas.ORANGE, 1, "missing")
@@ -105,7 +101,7 @@ def gaps(data: Any, *, ax: Axes | None = None) -> Axes:
     else:
         canvas.count_along(ax.yaxis, 5)
         ax.set_ylabel("Column")
-    if is_unordered(study):
+    if study.is_unordered:
         ax.set(xlabel="Rows, busiest first", ylabel="Columns, busiest first")
     return ax
 

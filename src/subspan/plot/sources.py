@@ -12,7 +12,7 @@ from subspan.plot.study import Study, TooLittleData
 from subspan.plot.text import number, percent
 
 FEWEST_VALUES = 15
-MOST_SHOWN = 12
+MOST_SHOWN = 10
 
 
 class Ranking(NamedTuple):
@@ -32,13 +32,14 @@ class Ranking(NamedTuple):
             counts, levels = study.row_counts, np.sqrt(study.model.row_noise_)
         else:
             counts, levels = study.column_counts, np.sqrt(study.model.noise_variance_)
-            levels = levels if study.has_one_scale else np.minimum(levels / study.spreads, 1)
+            levels = levels if study.has_one_scale else levels / study.spreads
         judged = np.flatnonzero((counts >= FEWEST_VALUES) & (levels > 0))
         if judged.size < 2:
             raise TooLittleData(f"Too few {axis} have {FEWEST_VALUES} values to judge their noise.")
         positions = judged[np.argsort(-levels[judged], kind="stable")]
-        unit = np.median(levels[judged]) if axis == "rows" else 1
-        return cls(positions, levels[positions] / unit)
+        if axis == "rows":
+            return cls(positions, levels[positions] / np.median(levels[judged]))
+        return cls(positions, np.minimum(levels[positions], np.inf if study.has_one_scale else 1))
 
     @property
     def typical(self) -> float:
@@ -82,5 +83,5 @@ def noise(
         notes, label = [percent(level) for level in levels], "Noise over own spread"
     canvas.bars(ax, levels, notes, [canvas.BLUE] * (levels.size - 1) + [canvas.GREY])
     canvas.name_lines(ax, [*map(name, ranking.positions[:most]), "median"], 0.45)
-    ax.set_xlabel(label)
+    ax.set_xlabel(label, loc="right")
     return ax

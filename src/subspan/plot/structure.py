@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 
 from subspan._typing import Array
+from subspan.linalg.cells import Cells
 from subspan.plot import canvas
 from subspan.plot.study import Study, TooLittleData
 from subspan.plot.text import shortened
@@ -61,17 +62,18 @@ class Curve(NamedTuple):
         return cls._over(study, some if column is None else cells[cells.columns == column], column)
 
     @classmethod
-    def _over(cls, study: Study, cells: Any, column: int | None) -> "Curve":
+    def _over(cls, study: Study, cells: Cells, column: int | None) -> "Curve":
         ends = np.quantile(study.index(cells.rows, cells.columns), [0.005, 0.995])
         index = np.linspace(*ends, 101)
         return cls(column, index, study.model.link_(index, cells.columns[:1]))
 
     @classmethod
     def most_bent(cls, study: Study) -> "Curve":
-        """The one link that the columns share, or else the furthest from a straight line."""
+        """The one link that the columns share, or else the least straight of a full column."""
         if study.has_one_link:
             return cls.of(study, None)
         counts = np.where(study.model.noise_variance_ > 0, study.column_counts, 0)
+        counts[counts < counts.max() / 2] = 0  # A rare column's curve is the least sure.
         fullest = np.argsort(-counts, kind="stable")[
             : min(_MOST_COMPARED, np.count_nonzero(counts))
         ]

@@ -15,6 +15,7 @@ from subspan.linalg.compressed import count_cells
 from subspan.metrics import coverage
 from subspan.model_selection import evaluate, split_cells, split_gaps
 from subspan.observations import Axis, Observations
+from subspan.observations.times import DAY
 from subspan.plot.strengths import low_rank_part, strengths
 from subspan.plot.text import dates, plain, time_unit
 from subspan.progress import report
@@ -25,7 +26,7 @@ from subspan.solvers.temporal.rows import Series
 LEVELS = 0.5, 0.8, 0.9, 0.95
 _FEWEST_CELLS = 100
 _MOST_HIDDEN = 100_000
-_FEWEST_LINES = 3
+_FEWEST_ROWS, _FEWEST_COLUMNS = 10, 3
 
 
 class TooLittleData(ValueError):
@@ -87,6 +88,11 @@ class Study:
             return None
         return times.clock if np.nanmax(times.clock) > np.nanmin(times.clock) else None
 
+    @property
+    def is_unordered(self) -> bool:
+        """Whether the order of the rows says nothing, as in a list of ratings."""
+        return self.clock is None and not self.data.is_table
+
     @cached_property
     def order(self) -> Array:
         """The rows that have a time, earliest first, or else all rows as they stand."""
@@ -100,10 +106,25 @@ class Study:
         return rows + 1 if self.clock is None else dates(self.clock[rows])
 
     def row_name(self, row: int) -> str:
-        """A row's time, or else its label after the word for a row."""
-        if self.clock is None or np.isnan(self.clock[row]):
-            return plain(f"{self.rows.name} {self.rows.ids(np.array([row]))[0]}")
-        return str(self.places(np.array(row)).astype(self._time_type)).replace("T", " ")
+        """A row's time if that tells it apart, or else its label after the word for a row."""
+        if self._goes_by_time and not np.isnat(self.places(np.array(row))):
+            return self.row_time(row)
+        return plain(f"{self.rows.name} {self.rows.ids(np.array([row]))[0]}")
+
+    @cached_property
+    def _goes_by_time(self) -> bool:
+        if self.clock is None or self.rows.name not in ("row", "line"):
+            return False
+        return bool(np.mean(np.diff(self.clock[self.order]) == 0) < 0.01)
+
+    def row_time(self, row: int) -> str:
+        text = str(self.places(np.array(row)).astype(self._time_type)).replace("T", " ")
+        return text if self.is_dated else text.partition(" ")[2]
+
+    @cached_property
+    def is_dated(self) -> bool:
+        """Whether the times have dates. Mere times of day fall on the first day of 1970."""
+        return self.clock is not None and bool(np.nanmax(np.abs(self.clock)) >= DAY)
 
     @cached_property
     def _time_type(self) -> str:
@@ -176,7 +197,11 @@ class Study:
         sound.cells = sound.cells.split(self.outliers)[0]
         hide = split_cells if self.clock is None else split_gaps
         share = min(0.2, _MOST_HIDDEN / len(sound))
-        return Split(*hide(sound, share, random_state=self.random_state))
+        shown, hidden = hide(sound, share, random_state=self.random_state)
+        # A column with one value is no test.
+        if not len(hidden := hidden[~np.isnan(self.spreads)[hidden.columns]]):
+            raise TooLittleData("Too few values vary to test a model.")
+        return Split(shown, hidden)
 
     @cached_property
     def model(self) -> LowRankImputer:
@@ -219,10 +244,10 @@ class Study:
 
     def require_relations(self) -> None:
         """Refuse data in which what the columns share cannot be told from noise."""
-        varying = ~np.isnan(self.spreads) & (self.column_counts > 0)
-        if min(varying.sum(), np.count_nonzero(self.row_counts)) < _FEWEST_LINES:
+        n, m = np.count_nonzero(self.row_counts), np.count_nonzero(self.model.noise_variance_ > 0)
+        if n < _FEWEST_ROWS or m < _FEWEST_COLUMNS:
             raise TooLittleData(
-                f"Telling patterns from noise takes {_FEWEST_LINES} rows and {_FEWEST_LINES} "
+                f"Telling patterns from noise takes {_FEWEST_ROWS} rows, and {_FEWEST_COLUMNS} "
                 "columns that vary."
             )
 
@@ -230,7 +255,8 @@ class Study:
     def strengths(self) -> Array:
         """The leading eigenvalues, as multiples of the largest that noise alone would give."""
         self.require_relations()
-        return strengths(self.model, self.split.shown, self.random_state)
+        shown, hidden = (part.cells for part in self.split)
+        return strengths(self.model, shown, hidden, self.has_one_scale, self.random_state)
 
     @property
     def effective_rank(self) -> int:
@@ -248,6 +274,6 @@ class Study:
             found = find_anomalies(self.data, random_state=self.random_state, n_jobs=self.n_jobs)
         except ValueError as error:
             raise TooLittleData(str(error)) from None
-        return (
-            found if self.data.is_table or self.clock is not None else found[found.kind != "sensor"]
-        )
+        scaling, columns = self._units[0], found["column"]
+        found["expected"] = found["expected"].clip(scaling.low[columns], scaling.high[columns])
+        return found[found["kind"] != "sensor"] if self.is_unordered else found

@@ -23,17 +23,23 @@ def plain(label: object) -> str:
 
 
 def shortened(text: str, width: int) -> str:
-    """The two ends of a text that is wider than so many letters. A wide character counts as two.
+    """The two ends of a text that is wider than so many letters. Wide characters count for more.
 
     >>> shortened("temperature of room 12", 14), shortened("北京市朝阳区奥体中心", 10)
     ('tempera…oom 12', '北京…中心')
     """
-    sizes = np.array([1 + (unicodedata.east_asian_width(each) in "WF") for each in text], int)
+    sizes = np.array([_width(character) for character in text])
     if sizes.sum() <= width:
         return text
     head = np.count_nonzero(sizes.cumsum() <= width // 2)
     tail = np.count_nonzero(sizes[::-1].cumsum() < width - sizes[:head].sum())
     return f"{text[:head]}…{text[len(text) - tail :]}"
+
+
+def _width(character: str) -> float:
+    if unicodedata.east_asian_width(character) in ("W", "F"):
+        return 2
+    return 1.25 if character.isupper() else 1
 
 
 def number(value: float, digits: int = 3) -> str:

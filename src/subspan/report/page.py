@@ -57,7 +57,7 @@ def render(data: Any, *, title: str = "Data report", notes: Sequence[str] = ()) 
         headlines=list(_headlines(study, anchors)),
         sections=sections,
         figures=_figures,
-        columns=tables.columns(study),
+        columns=tables.columns(study, with_noise="noise" in anchors),
         absent=absent,
         method=list(_method(study)) if "accuracy" in anchors else [],
         version=__version__,
@@ -78,7 +78,7 @@ def _size(study: Study) -> str:
     )
     if study.clock is None:
         return f"{values} in {rows} and {columns}."
-    first, last = (study.row_name(row) for row in study.order[[0, -1]])
+    first, last = (study.row_time(row) for row in study.order[[0, -1]])
     return f"{values} in {rows} and {columns}, from {first} to {last}."
 
 

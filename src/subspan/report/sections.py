@@ -81,14 +81,14 @@ def _noise(study: Study) -> Iterator[Panel]:
     note = "Noise is the standard deviation of what the other columns do not explain."
     if not study.has_one_scale:
         note += (
-            " At 100%, a column has nothing in common with them: it may be faulty, or measure "
-            "something else."
+            " It is given as a share of the column's own. At 100%, a column has nothing in common "
+            "with the others: it may be faulty, or measure something else."
         )
     yield panel("columns", columns, wording.column_noise(study, columns), note)
-    if study.clock is None and (study.row_counts >= FEWEST_VALUES).sum() > 1:
+    if not study.model.has_time_ and (study.row_counts >= FEWEST_VALUES).sum() > 1:
         rows = Ranking.of(study, "rows")
         if rows.levels[0] >= _ODD_ROW:
-            note = "A noisy row may be a careless or faulty source, or only an unusual one."
+            note = "A noisy row strays far from the shared patterns. It may be a careless or faulty source, or only an unusual one."
             yield panel("rows", rows, wording.row_noise(study, rows), note)
 
 
@@ -108,6 +108,8 @@ def _anomalies(study: Study) -> Iterator[Panel]:
     )
     is_placed = study.clock is not None or (found["kind"] == "sensor").any()
     draw = partial(plot.anomalies, study) if is_placed else None
+    if is_placed and found["column"][found["kind"] != "row"].nunique() > faults.MOST_COLUMNS:
+        notes.append(f"The figure has the {faults.MOST_COLUMNS} columns with the most such cells.")
     height = height_for(faults.n_lines(study))
     yield Panel(sentence, notes, draw, height, is_wide=True, listing=findings(study))
 

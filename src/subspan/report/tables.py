@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from subspan.linalg.quantiles import group_quantiles
+from subspan.plot.sources import FEWEST_VALUES
 from subspan.plot.study import Study
-from subspan.plot.text import number, percent
+from subspan.plot.text import number, percent, shortened
+from subspan.report.wording import LONGEST_NAME
 
-_MOST_OF_A_KIND = 6
+_MOST_OF_A_KIND = 5
 _MOST_COLUMNS = 200
 
 
@@ -32,7 +34,9 @@ def findings(study: Study) -> Listing:
         elif each.kind == "row":
             fault += " row"
         values = _as_read(each.seen), _beside(each.expected, each.seen)
-        rows.append([fault, study.column_name(each.column), where, *values])
+        rows.append(
+            [fault, shortened(study.column_name(each.column), LONGEST_NAME), where, *values]
+        )
     note = "A row or a stretch is shown by one of its cells." * bool(
         (shown["kind"] != "cell").any()
     )
@@ -41,7 +45,7 @@ def findings(study: Study) -> Listing:
     return Listing(["Fault", "Column", "Where", "Seen", "Expected"], rows, 3, note.strip())
 
 
-def columns(study: Study) -> Listing:
+def columns(study: Study, with_noise: bool) -> Listing:
     """The first columns of a table, or the busiest of a list."""
     m, is_table = study.columns.size, study.data.is_table
     chosen = np.arange(m) if is_table else np.argsort(-study.column_counts, kind="stable")
@@ -52,8 +56,16 @@ def columns(study: Study) -> Listing:
         [study.column_name(j), f"{count:,}", percent(study.missing[j]), *map(_as_read, values)]
         for j, count, values in zip(chosen, by_column.counts, quantiles, strict=True)
     ]
-    note = f"The {'first' if is_table else 'busiest'} {chosen.size} of {m:,}." * (chosen.size < m)
-    return Listing(["Column", "Values", "Empty", "Least", "Median", "Greatest"], rows, 1, note)
+    headings = ["Column", "Values", "Empty", "Least", "Median", "Greatest"]
+    note = f"The {'first' if is_table else 'busiest'} {chosen.size} of {m:,}. " * (chosen.size < m)
+    if with_noise:
+        sizes = np.array([np.sqrt(study.model.noise_variance_), study.model.expected_error_])
+        sizes[:, study.column_counts < FEWEST_VALUES] = np.nan
+        for row, pair in zip(rows, sizes[:, chosen].T, strict=True):
+            row += ["" if np.isnan(size) else f"±{number(size, 2)}" for size in pair]
+        headings += ["Noise", "Error"]
+        note += "The error is the root mean square to expect in the column's filled gaps."
+    return Listing(headings, rows, 1, note.strip())
 
 
 def _as_read(value: float) -> str:
@@ -65,5 +77,7 @@ def _as_read(value: float) -> str:
 
 def _beside(expected: float, seen: float) -> str:
     """To three digits, or to as many more as it takes to tell it from the value seen."""
+    if np.isnan(expected):
+        return ""
     more = np.log10(max(abs(expected) / (abs(expected - seen) or np.inf), 1))
     return number(expected, 3 + min(int(more), 12)).replace(",", "")

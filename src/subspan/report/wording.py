@@ -1,21 +1,24 @@
 """What each figure says about the data, in one sentence."""
 
+import re
+
 import numpy as np
 
 from subspan._typing import Array
 from subspan.plot.accuracy import errors_of
 from subspan.plot.filling import Stretch
-from subspan.plot.presence import is_unordered, usual_step
+from subspan.plot.presence import usual_step
 from subspan.plot.sources import Ranking
 from subspan.plot.structure import Curve
 from subspan.plot.study import Study
 from subspan.plot.text import number, percent, shortened
 
-_LONGEST_NAME = 60
+LONGEST_NAME = 60
 _SAME_ERROR = 0.02
 _ALIKE = 1.25  # Noise levels within this factor of the median are about the same.
 _FLAT, _STEEP = 0.5, 2.0  # Ratios of slopes that count as a bend.
-_COVERAGE_SLACK = 0.03
+_AS_PROMISED, _NEARLY = 0.015, 0.04  # Distances of the coverage from its level.
+_FAULTS = {"stuck": "be stuck", "drifting": "drift", "noisy": "be noisy"}
 _RUN = 5  # Gaps in a row that make an outage.
 _HOLE = 10  # Usual steps between two rows that make a hole in the record.
 
@@ -31,18 +34,23 @@ def joined(parts: list[str]) -> str:
 
 
 def _column(study: Study, column: int) -> str:
-    return f"“{shortened(study.column_name(column), _LONGEST_NAME)}”"
+    name = shortened(study.column_name(column), LONGEST_NAME)
+    return (
+        name
+        if name.removeprefix(f"{study.columns.name} ").isdecimal() and " " in name
+        else f"“{name}”"
+    )
 
 
 def _row(study: Study, row: int) -> str:
-    return shortened(study.row_name(row), _LONGEST_NAME)
+    return shortened(study.row_name(row), LONGEST_NAME)
 
 
 def gaps(study: Study) -> str:
     share, missing = float(study.missing.mean()), study.missing
     if not share:
         return f"No cell is empty{_hole(study, ', but')}."
-    if is_unordered(study):
+    if study.is_unordered:
         typical = (int(np.median(counts)) for counts in (study.row_counts, study.column_counts))
         return (
             f"{percent(1 - share)} of the cells have a value: the median row has "
@@ -65,7 +73,7 @@ def _hole(study: Study, opening: str) -> str:
     steps = np.diff(study.clock[study.order])
     if steps.max() < _HOLE * usual_step(study.clock):
         return ""
-    before, after = (_row(study, study.order[steps.argmax() + k]) for k in (0, 1))
+    before, after = (study.row_time(study.order[steps.argmax() + k]) for k in (0, 1))
     return f"{opening} there are no rows between {before} and {after}"
 
 
@@ -77,7 +85,7 @@ def gap_details(study: Study) -> list[str]:
     if repeats := len(study.data) - study.seen[0].size:
         verb = "repeats" if repeats == 1 else "repeat"
         facts.append(f"{counted(repeats, 'value')} {verb} a cell that already has one.")
-    if is_unordered(study) and (tenth := study.columns.size // 10):
+    if study.is_unordered and (tenth := study.columns.size // 10):
         held = np.sort(study.column_counts)[-tenth:].sum() / len(study.data)
         facts.append(f"The busiest tenth of the columns hold {percent(held)} of the values.")
     if study.clock is not None:
@@ -100,22 +108,21 @@ def _longest_outage(study: Study) -> list[str]:
     if (length := int(lengths.max())) < _RUN:
         return []
     column, start = divmod(int(keys[lengths.argmax()]), n + 2)
-    first, last = (_row(study, study.order[k]) for k in (start, start + length - 1))
+    first, last = (study.row_time(study.order[k]) for k in (start, start + length - 1))
     return [
         f"The longest outage is {length:,} rows of {_column(study, column)}, from {first} to {last}."
     ]
 
 
 def spectrum(study: Study) -> str:
-    rank, beyond = study.effective_rank, "" if study.data.is_table else "row and column means"
-    if not rank:
-        rest = f"beyond the {beyond}" if beyond else "that the columns share"
-        return f"The effective rank is 0: no pattern {rest} stands out from the noise."
-    bound = "at least " if rank == study.strengths.size < min(study.data.shape) - 1 else ""
-    patterns = "one pattern" if rank == 1 else f"{rank} patterns"
-    where = f"beyond the {beyond}" if beyond else f"that the {study.columns.size:,} columns share"
-    verb = "stands" if rank == 1 else "stand"
-    return f"The effective rank is {bound}{rank}: {patterns} {where} {verb} out from the noise."
+    rank = study.effective_rank
+    which = "beyond the row and column means" if study.has_one_scale else "shared among the columns"
+    count = {0: "no pattern", 1: "one pattern"}.get(rank, "that many patterns")
+    bound = "at least " * (rank == study.strengths.size < min(study.data.shape) - 1)
+    return (
+        f"The effective rank is {bound}{rank}: {count} {which} stand{'s' * (rank < 2)} out from "
+        "the noise."
+    )
 
 
 def link(study: Study, curve: Curve) -> str:
@@ -142,22 +149,19 @@ def link(study: Study, curve: Curve) -> str:
 
 def column_noise(study: Study, ranking: Ranking) -> str:
     worst, typical, name = ranking.levels[0], ranking.typical, _column(study, ranking.positions[0])
-    if study.has_one_scale:
-        most, usual = f"±{number(worst)}", f"±{number(typical)}"
-        size = most
-    else:
-        most, usual = percent(worst), percent(typical)
-        size = f"{most} of its own spread"
+    most, usual = (f"±{number(x)}" if study.has_one_scale else percent(x) for x in (worst, typical))
     if worst < _ALIKE * typical:
-        usual += "" if study.has_one_scale else " of its own spread"
-        return f"No column is much noisier than the median one, whose noise is {usual}."
-    return f"The noisiest column is {name}, at {size} against {usual} for the median column."
+        unit = "" if study.has_one_scale else " of its spread"
+        return f"No column is much noisier than the median one, whose noise is {usual}{unit}."
+    opening = "Of the columns" if study.has_one_scale else "For the spread of its values"
+    noun = "" if study.has_one_scale else " column"
+    return f"{opening}, {name} is the noisiest{noun}, at {most} against a median of {usual}."
 
 
 def row_noise(study: Study, ranking: Ranking) -> str:
     return (
-        f"The noisiest row is {_row(study, ranking.positions[0])}, which strays from the shared "
-        f"patterns {ranking.levels[0]:.1f} times as far as the median row."
+        f"Of the rows, {_row(study, ranking.positions[0])} is the noisiest, at "
+        f"{ranking.levels[0]:.1f} times the median."
     )
 
 
@@ -165,27 +169,24 @@ def anomalies(study: Study) -> str:
     found = study.findings
     if found.empty:
         return "No value looks wrong beside the rest of its row and column."
-    sensors, parts = found[found["kind"] == "sensor"], []
+    sensors, clauses = found[found["kind"] == "sensor"], []
     for fault, columns in sensors.groupby("fault", sort=False)["column"].unique().items():
         names = [_column(study, column) for column in columns]
         who = joined(names) if len(names) <= 2 else f"{len(names)} columns"
-        parts.append(f"{who} {'looks' if len(names) == 1 else 'look'} {fault}")
-    counts = {"row": "whole row", "cell": "single cell"}
-    odd = {noun: int((found["kind"] == kind).sum()) for kind, noun in counts.items()}
+        clauses.append(f"{who} {'seems' if len(names) == 1 else 'seem'} to {_FAULTS[str(fault)]}")
+    odd = {noun: int((found["kind"] == noun).sum()) for noun in ("row", "cell")}
     if named := [counted(count, noun) for noun, count in odd.items() if count]:
-        parts.append(
-            f"{joined(named)} {'does' if sum(odd.values()) == 1 else 'do'} not fit the rest"
-        )
-    sentence = ", and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-    return f"{sentence}."
+        verb = "does" if sum(odd.values()) == 1 else "do"
+        clauses.append(f"{joined(named)} {verb} not fit the rest")
+    return re.sub("^column", "Column", "; ".join(clauses)) + "."
 
 
 def series(study: Study, stretch: Stretch) -> str:
     halves: Array = (stretch.high - stretch.low)[stretch.is_gap] / 2
-    which = "gap shown is" if halves.size == 1 else "gaps shown are"
+    which = "value shown has" if halves.size == 1 else "values shown typically have"
     return (
-        f"In {_column(study, stretch.column)}, the {halves.size} {which} filled to within about "
-        f"±{number(float(np.median(halves)), 2)}, nine times in ten."
+        f"In {_column(study, stretch.column)}, the {halves.size} filled {which} a 90% interval of "
+        f"±{number(float(np.median(halves)), 2)}."
     )
 
 
@@ -210,11 +211,11 @@ def errors(study: Study) -> str:
 
 def coverage(study: Study) -> str:
     held, n = study.coverage[0.9], study.scores["cells"]["subspan"]
-    chance = 2 * np.sqrt(0.9 * 0.1 / n)
-    if abs(held - 0.9) <= _COVERAGE_SLACK:
-        verdict = "so they can be taken at their word"
-    elif abs(held - 0.9) <= chance:
+    miss = abs(held - 0.9)
+    if miss <= _AS_PROMISED:
+        verdict = "about as many as they promise"
+    elif miss <= 2 * np.sqrt(0.9 * 0.1 / n):
         verdict = f"which is within chance for {n:,} cells"
     else:
-        verdict = f"so they are {'too narrow' if held < 0.9 else 'wider than they need be'} here"
+        verdict = f"so they are {'a little ' * int(miss <= _NEARLY)}too {'narrow' if held < 0.9 else 'wide'}"
     return f"The 90% intervals hold {held:.1%} of the hidden values, {verdict}."
