@@ -39,7 +39,7 @@ def errors(data: Any, *, ax: Axes | None = None) -> Axes:
     colours = [canvas.BLUE if name == "subspan" else canvas.GREY for name in scores.index]
     canvas.bars(ax, scores.to_numpy(), [number(score) for score in scores], colours)
     canvas.name_lines(ax, scores.index.tolist(), 0.55)
-    ax.set_xlabel("RMSE" if study.has_one_scale else "Scaled RMSE", loc="right")
+    ax.set_xlabel("RMSE" if study.has_one_scale else "Scaled RMSE", loc="left")
     return ax
 
 
@@ -59,7 +59,8 @@ def coverage(data: Any, *, ax: Axes | None = None) -> Axes:
     for line, share in enumerate(held):
         ax.text(1.02, line, f"{share:.1%}", va="center", color=canvas.INK)
     canvas.name_lines(ax, [f"{level:.0%} interval" for level in held.index], 0.5)
-    ax.set(xlim=(0, 1.02), xticks=[], xlabel="Share of hidden cells")
+    ax.set(xlim=(0, 1.02), xticks=[])
+    ax.set_xlabel("Share of hidden cells", loc="left")
     ax.spines["bottom"].set_visible(False)
     canvas.legend(ax)
     return ax

@@ -83,7 +83,7 @@ def rows_along(ax: Axes, study: Study) -> None:
     """Mark the horizontal axis with the rows' times, or with their positions."""
     most = int(np.clip(letters(ax, 0.11), 3, 9))
     if study.clock is None:
-        count_along(ax.xaxis, most - 1)
+        count_along(ax.xaxis, max(most - 1, 4))
         ax.set_xlabel("Row")
         return
     formats: Any = _DATE_FORMATS if study.is_dated else _CLOCK_FORMATS
@@ -94,8 +94,8 @@ def rows_along(ax: Axes, study: Study) -> None:
 
 def legend(ax: Axes, handles: Sequence[Any] | None = None) -> None:
     """A key above the axes, on as few lines as fit."""
-    handles = ax.get_legend_handles_labels()[0] if handles is None else handles
-    needed = sum(len(each.get_label()) + 4 for each in handles)
+    handles = handles or ax.get_legend_handles_labels()[0]
+    needed = sum(len(str(each.get_label())) + 4 for each in handles)
     per_line = len(handles) if needed <= letters(ax, 1.1) else 2
     ax.legend(
         handles=handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=per_line, frameon=False,

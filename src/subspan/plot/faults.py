@@ -67,6 +67,6 @@ def anomalies(data: Any, *, ax: Axes | None = None) -> Axes:
             keys += ax.plot(places, some["line"], marker, color=colour, ms=size, label=kind)
     ax.margins(x=0.015)
     canvas.rows_along(ax, study)
-    canvas.name_lines(ax, names, 0.3)
+    canvas.name_lines(ax, names)
     canvas.legend(ax, keys)
     return ax

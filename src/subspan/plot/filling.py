@@ -28,6 +28,8 @@ class Stretch(NamedTuple):
     @classmethod
     def of(cls, study: Study, column: int, level: float = 0.9, length: int = LENGTH) -> "Stretch":
         """The stretch whose share of gaps is nearest 30%, with those toward its middle."""
+        if study.clock is not None and not study.is_series:
+            raise TooLittleData("Many rows share a time, so a column is not one series.")
         cells, table = study.data.cells, np.full((study.rows.size, 1), np.nan)
         own = cells[cells.columns == column]
         Cells(own.rows, 0 * own.columns, own.values, (len(table), 1)).write_into(table)
@@ -39,6 +41,10 @@ class Stretch(NamedTuple):
             before[starts + length - cut] - before[starts + cut] for cut in (0, length // 4)
         )
         misses = np.abs(inside - _GAPPY * length) + (inside - middle) / 2 + length * (inside == 0)
+        # A gross outlier would flatten the rest of the figure.
+        gross = cells[study.outliers]
+        wild = np.append(0, np.cumsum(np.isin(study.order, gross.rows[gross.columns == column])))
+        misses += length * (wild[starts + length] > wild[starts])
         window = slice(start := int(misses.argmin()), start + length)
 
         rows, values, bounds = study.order[window], values[window], np.full((2, length), np.nan)

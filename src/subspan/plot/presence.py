@@ -23,7 +23,7 @@ class Bins(NamedTuple):
     """The bin of each row or column, or -1 if it is left out, and the span that the bins cover."""
 
     of: Array
-    count: int
+    n: int
     span: tuple[float, float]
 
     @classmethod
@@ -45,7 +45,7 @@ class Bins(NamedTuple):
 
     @property
     def sizes(self) -> Array:
-        return np.bincount(self.of[self.of >= 0], minlength=self.count)
+        return np.bincount(self.of[self.of >= 0], minlength=self.n)
 
 
 def usual_step(clock: Array) -> float:
@@ -82,8 +82,8 @@ def gaps(data: Any, *, ax: Axes | None = None) -> Axes:
         most = 3 * canvas.letters(ax, 1)  # Each is then wider than a pixel.
         across = Bins.even(np.arange(n), most) if clock is None else Bins.in_time(clock, most)
         down = Bins.even(np.arange(m), _MOST_BINS, start=int(not _is_named(study)))
-    keys = down.of[columns] * (across.count + 1) + across.of[rows] + 1
-    counts = np.bincount(keys, minlength=down.count * (across.count + 1)).reshape(down.count, -1)
+    keys = down.of[columns] * (across.n + 1) + across.of[rows] + 1
+    counts = np.bincount(keys, minlength=down.n * (across.n + 1)).reshape(down.n, -1)
     cells = np.outer(down.sizes, across.sizes)
     present = counts[:, 1:] / np.where(cells, cells, np.nan)
 
@@ -129,7 +129,7 @@ def _shade(ax: Axes, shares: Array, extent: Any, colour: str, top: float, what: 
 def _name_columns(ax: Axes, study: Study) -> None:
     """Names on the left, and the share that is missing on the right."""
     m = study.columns.size
-    canvas.name_lines(ax, [study.column_name(j) for j in range(m)], 0.3)
+    canvas.name_lines(ax, [study.column_name(j) for j in range(m)])
     ax.hlines(np.arange(m - 1) + 0.5, 0, 1, "white", transform=ax.get_yaxis_transform(), lw=1.5)
     for j, share in enumerate(study.missing):
         ax.annotate(percent(share), (1, j), (4, 0), xycoords=ax.get_yaxis_transform(),

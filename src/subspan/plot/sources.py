@@ -75,13 +75,13 @@ def noise(
     if axis == "rows":
         notes, label = (
             [f"{level:.1f}\N{MULTIPLICATION SIGN}" for level in levels],
-            "Noise over the median",
+            "Noise / median",
         )
     elif study.has_one_scale:
         notes, label = [f"±{number(level)}" for level in levels], "Noise"
     else:
-        notes, label = [percent(level) for level in levels], "Noise over own spread"
+        notes, label = [percent(level) for level in levels], "Noise / spread"
     canvas.bars(ax, levels, notes, [canvas.BLUE] * (levels.size - 1) + [canvas.GREY])
     canvas.name_lines(ax, [*map(name, ranking.positions[:most]), "median"], 0.45)
-    ax.set_xlabel(label, loc="right")
+    ax.set_xlabel(label, loc="left")
     return ax

@@ -52,7 +52,7 @@ class Curve(NamedTuple):
     """The link of a column, or of them all, over the range that holds 99% of its cells."""
 
     column: int | None
-    index: Array
+    indices: Array
     values: Array
 
     @classmethod
@@ -63,8 +63,8 @@ class Curve(NamedTuple):
 
     @classmethod
     def _over(cls, study: Study, cells: Cells, column: int | None) -> "Curve":
-        ends = np.quantile(study.index(cells.rows, cells.columns), [0.005, 0.995])
-        index = np.linspace(*ends, 101)
+        low, high = np.quantile(study.index(cells.rows, cells.columns), [0.005, 0.995])
+        index = np.linspace(low, high, 101)
         return cls(column, index, study.model.link_(index, cells.columns[:1]))
 
     @classmethod
@@ -111,7 +111,7 @@ def link(data: Any, column: Any = None, *, ax: Axes | None = None) -> Axes:
     cells = cells[np.random.default_rng(0).permutation(len(cells))[:_MOST_DOTS]]
     index = study.index(cells.rows, cells.columns)
     ax.plot(index, cells.values, "o", color=canvas.GREY, ms=3, mew=0, label="hidden cells")
-    ax.plot(curve.index, curve.values, color=canvas.BLUE, linewidth=2, label="link")
+    ax.plot(curve.indices, curve.values, color=canvas.BLUE, linewidth=2, label="link")
     name = "Value" if curve.column is None else shortened(study.column_name(curve.column), 24)
     ax.set(xlabel="Low-rank index" if study.model.has_link_ else "Estimate", ylabel=name)
     canvas.legend(ax)

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from subspan._base import EmptyColumnWarning
+from subspan._parameters import make_rng
 from subspan._typing import Array
 from subspan.completion import LowRankImputer
 from subspan.linalg.compressed import count_cells
@@ -26,6 +27,7 @@ from subspan.solvers.temporal.rows import Series
 LEVELS = 0.5, 0.8, 0.9, 0.95
 _FEWEST_CELLS = 100
 _MOST_HIDDEN = 100_000
+_MOST_CHECKED = 2_000_000
 _FEWEST_ROWS, _FEWEST_COLUMNS = 10, 3
 
 
@@ -107,15 +109,15 @@ class Study:
 
     def row_name(self, row: int) -> str:
         """A row's time if that tells it apart, or else its label after the word for a row."""
-        if self._goes_by_time and not np.isnat(self.places(np.array(row))):
+        has_id = self.rows.name not in ("row", "line")
+        if self.is_series and not has_id and not np.isnat(self.places(np.array(row))):
             return self.row_time(row)
         return plain(f"{self.rows.name} {self.rows.ids(np.array([row]))[0]}")
 
     @cached_property
-    def _goes_by_time(self) -> bool:
-        if self.clock is None or self.rows.name not in ("row", "line"):
-            return False
-        return bool(np.mean(np.diff(self.clock[self.order]) == 0) < 0.01)
+    def is_series(self) -> bool:
+        """Whether the rows have times, and hardly any two have the same."""
+        return self.clock is not None and bool(np.mean(np.diff(self.clock[self.order]) == 0) < 0.02)
 
     def row_time(self, row: int) -> str:
         text = str(self.places(np.array(row)).astype(self._time_type)).replace("T", " ")
@@ -263,6 +265,11 @@ class Study:
         """How many components stand out from the noise."""
         return int(np.count_nonzero(self.strengths > 1))
 
+    @property
+    def checked_share(self) -> float:
+        """The share of the rows that is searched for faults: a sample, in a long list."""
+        return min(_MOST_CHECKED / len(self.data), 1) if self.is_unordered else 1
+
     @cached_property
     def findings(self) -> pd.DataFrame:
         """The list of ``find_anomalies``, with rows and columns by position.
@@ -270,8 +277,13 @@ class Study:
         The rows of a list with no times are in no order, so its stretches of rows are left out.
         """
         report("looking for faults", 0)
+        data = self.data
+        if self.checked_share < 1:
+            chosen = make_rng(self.random_state).random(self.rows.size) < self.checked_share
+            chosen[data.rows[self.outliers]] = True
+            data = data[chosen[data.rows]]
         try:
-            found = find_anomalies(self.data, random_state=self.random_state, n_jobs=self.n_jobs)
+            found = find_anomalies(data, random_state=self.random_state, n_jobs=self.n_jobs)
         except ValueError as error:
             raise TooLittleData(str(error)) from None
         scaling, columns = self._units[0], found["column"]

@@ -89,8 +89,8 @@ def _headlines(study: Study, anchors: set[str]) -> Iterator[tuple[str, str, str]
         rank = study.effective_rank
         yield "patterns", str(rank), f"{'pattern' if rank == 1 else 'patterns'} above the noise"
     if "suspects" in anchors:
-        count = len(study.findings)
-        yield "suspects", f"{count:,}", f"suspicious {'finding' if count == 1 else 'findings'}"
+        count, scope = len(study.findings), " in a sample" * (study.checked_share < 1)
+        yield "suspects", f"{count:,}", f"suspicious finding{'s' * (count != 1)}{scope}"
     if "accuracy" in anchors:
         name, ratio = wording.best_baseline(study)
         if ratio < 2:

@@ -88,7 +88,10 @@ def _noise(study: Study) -> Iterator[Panel]:
     if not study.model.has_time_ and (study.row_counts >= FEWEST_VALUES).sum() > 1:
         rows = Ranking.of(study, "rows")
         if rows.levels[0] >= _ODD_ROW:
-            note = "A noisy row strays far from the shared patterns. It may be a careless or faulty source, or only an unusual one."
+            note = (
+                "A noisy row strays far from the shared patterns. It may be a careless or faulty "
+                "source, or only an unusual one."
+            )
             yield panel("rows", rows, wording.row_noise(study, rows), note)
 
 

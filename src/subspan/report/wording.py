@@ -14,6 +14,7 @@ from subspan.plot.study import Study
 from subspan.plot.text import number, percent, shortened
 
 LONGEST_NAME = 60
+_MOST_NAMES = 5
 _SAME_ERROR = 0.02
 _ALIKE = 1.25  # Noise levels within this factor of the median are about the same.
 _FLAT, _STEEP = 0.5, 2.0  # Ratios of slopes that count as a bend.
@@ -35,11 +36,7 @@ def joined(parts: list[str]) -> str:
 
 def _column(study: Study, column: int) -> str:
     name = shortened(study.column_name(column), LONGEST_NAME)
-    return (
-        name
-        if name.removeprefix(f"{study.columns.name} ").isdecimal() and " " in name
-        else f"“{name}”"
-    )
+    return name if re.fullmatch(rf"{re.escape(study.columns.name)} -?\d+", name) else f"“{name}”"
 
 
 def _row(study: Study, row: int) -> str:
@@ -80,7 +77,11 @@ def _hole(study: Study, opening: str) -> str:
 def gap_details(study: Study) -> list[str]:
     """Further facts, for the small print."""
     facts = []
-    if empty := np.count_nonzero(study.row_counts == 0):
+    if (dead := np.flatnonzero(study.column_counts == 0)).size > 1:
+        names = [_column(study, column) for column in dead[:_MOST_NAMES]]
+        names += [f"{dead.size - _MOST_NAMES:,} more"] * (dead.size > _MOST_NAMES)
+        facts.append(f"The empty columns are {joined(names)}.")
+    if empty := int((study.row_counts == 0).sum()):
         facts.append(f"{counted(empty, 'row')} {'has' if empty == 1 else 'have'} no values.")
     if repeats := len(study.data) - study.seen[0].size:
         verb = "repeats" if repeats == 1 else "repeat"
@@ -109,9 +110,8 @@ def _longest_outage(study: Study) -> list[str]:
         return []
     column, start = divmod(int(keys[lengths.argmax()]), n + 2)
     first, last = (study.row_time(study.order[k]) for k in (start, start + length - 1))
-    return [
-        f"The longest outage is {length:,} rows of {_column(study, column)}, from {first} to {last}."
-    ]
+    name = _column(study, column)
+    return [f"The longest outage is {length:,} rows of {name}, from {first} to {last}."]
 
 
 def spectrum(study: Study) -> str:
@@ -153,9 +153,8 @@ def column_noise(study: Study, ranking: Ranking) -> str:
     if worst < _ALIKE * typical:
         unit = "" if study.has_one_scale else " of its spread"
         return f"No column is much noisier than the median one, whose noise is {usual}{unit}."
-    opening = "Of the columns" if study.has_one_scale else "For the spread of its values"
-    noun = "" if study.has_one_scale else " column"
-    return f"{opening}, {name} is the noisiest{noun}, at {most} against a median of {usual}."
+    noisiest = "noisiest" if study.has_one_scale else "noisiest for its spread"
+    return f"Of the columns, {name} is the {noisiest}, at {most} against a median of {usual}."
 
 
 def row_noise(study: Study, ranking: Ranking) -> str:
@@ -166,9 +165,10 @@ def row_noise(study: Study, ranking: Ranking) -> str:
 
 
 def anomalies(study: Study) -> str:
-    found = study.findings
+    found, share = study.findings, study.checked_share
+    scope = f" in a sample of {percent(share)} of the rows" * (share < 1)
     if found.empty:
-        return "No value looks wrong beside the rest of its row and column."
+        return f"No value looks wrong{scope or ' beside the rest of its row and column'}."
     sensors, clauses = found[found["kind"] == "sensor"], []
     for fault, columns in sensors.groupby("fault", sort=False)["column"].unique().items():
         names = [_column(study, column) for column in columns]
@@ -178,7 +178,7 @@ def anomalies(study: Study) -> str:
     if named := [counted(count, noun) for noun, count in odd.items() if count]:
         verb = "does" if sum(odd.values()) == 1 else "do"
         clauses.append(f"{joined(named)} {verb} not fit the rest")
-    return re.sub("^column", "Column", "; ".join(clauses)) + "."
+    return re.sub("^column", "Column", "; ".join(clauses)) + f"{scope}."
 
 
 def series(study: Study, stretch: Stretch) -> str:
@@ -217,5 +217,6 @@ def coverage(study: Study) -> str:
     elif miss <= 2 * np.sqrt(0.9 * 0.1 / n):
         verdict = f"which is within chance for {n:,} cells"
     else:
-        verdict = f"so they are {'a little ' * int(miss <= _NEARLY)}too {'narrow' if held < 0.9 else 'wide'}"
+        degree = "a little too" if miss <= _NEARLY else "too"
+        verdict = f"so they are {degree} {'narrow' if held < 0.9 else 'wide'}"
     return f"The 90% intervals hold {held:.1%} of the hidden values, {verdict}."
