@@ -103,7 +103,7 @@ def test_the_noisiest_column_and_row_are_named_with_their_size(rng):
     table = signal / signal.std(axis=0) + noise * rng.normal(size=noise.shape)
     study = Study(pd.DataFrame(table * 10 ** rng.uniform(-3, 3, 30)).add_prefix("s"))
     sentence = wording.column_noise(study, Ranking.of(study, "columns"))
-    assert "“s7” is the noisiest" in sentence
+    assert "“s7” is the noisiest for its spread" in sentence
     assert numbers(sentence) == pytest.approx([60 / np.hypot(1, 0.6), 20], rel=0.2)
     sentence = wording.row_noise(study, Ranking.of(study, "rows"))
     assert sentence.startswith("Of the rows, row 42 is the noisiest")
@@ -116,6 +116,13 @@ def test_pure_noise_earns_no_claims(rng):
     assert wording.column_noise(study, Ranking.of(study, "columns")).startswith("No column is")
     assert wording.anomalies(study).startswith("No value looks wrong")
     assert "about the same error" in wording.errors(study)
+
+
+def test_a_model_that_loses_to_the_means_is_not_described(table):
+    study = Study(table)
+    study.scores = pd.DataFrame({"scaled_rmse": {"mean": 1.0, "subspan": 1.5}})
+    with pytest.raises(ValueError, match="worse than means"):
+        wording.spectrum(study)
 
 
 def test_faults_are_named(sensors):

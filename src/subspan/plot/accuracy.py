@@ -16,10 +16,8 @@ def errors_of(study: Study) -> "pd.Series[float]":
     names = {
         "mean": "overall mean" if study.has_one_scale else "column means",
         "offsets": "row and column means",
-        "interpolation": "interpolation",
     }
-    scores = study.scores["rmse" if study.has_one_scale else "scaled_rmse"]
-    return scores.rename(names).sort_values(ascending=False, kind="stable")
+    return study.errors.rename(names).sort_values(ascending=False, kind="stable")
 
 
 def errors(data: Any, *, ax: Axes | None = None) -> Axes:

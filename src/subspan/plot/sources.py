@@ -22,11 +22,12 @@ class Ranking(NamedTuple):
     median row's.
     """
 
+    axis: Literal["columns", "rows"]
     positions: Array
     levels: Array
 
     @classmethod
-    def of(cls, study: Study, axis: str) -> "Ranking":
+    def of(cls, study: Study, axis: Literal["columns", "rows"]) -> "Ranking":
         study.require_relations()
         if axis == "rows":
             counts, levels = study.row_counts, np.sqrt(study.model.row_noise_)
@@ -38,8 +39,10 @@ class Ranking(NamedTuple):
             raise TooLittleData(f"Too few {axis} have {FEWEST_VALUES} values to judge their noise.")
         positions = judged[np.argsort(-levels[judged], kind="stable")]
         if axis == "rows":
-            return cls(positions, levels[positions] / np.median(levels[judged]))
-        return cls(positions, np.minimum(levels[positions], np.inf if study.has_one_scale else 1))
+            return cls(axis, positions, levels[positions] / np.median(levels[judged]))
+        return cls(
+            axis, positions, np.minimum(levels[positions], np.inf if study.has_one_scale else 1)
+        )
 
     @property
     def typical(self) -> float:

@@ -8,6 +8,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
+from subspan.linalg.compressed import count_cells
 from subspan.plot import canvas
 from subspan.plot.study import Study, TooLittleData
 from subspan.plot.text import shortened
@@ -58,8 +59,8 @@ class Curve(NamedTuple):
     @classmethod
     def of(cls, study: Study, column: int | None) -> "Curve":
         cells = study.split.shown.cells
-        some = cells[:: 1 + len(cells) // _SAMPLE]
-        return cls._over(study, some if column is None else cells[cells.columns == column], column)
+        own = cells if column is None else cells[cells.columns == column]
+        return cls._over(study, _sample(own, _SAMPLE), column)
 
     @classmethod
     def _over(cls, study: Study, cells: Cells, column: int | None) -> "Curve":
@@ -72,21 +73,25 @@ class Curve(NamedTuple):
         """The one link that the columns share, or else the least straight of a full column."""
         if study.has_one_link:
             return cls.of(study, None)
-        counts = np.where(study.model.noise_variance_ > 0, study.column_counts, 0)
-        counts[counts < counts.max() / 2] = 0  # A rare column's curve is the least sure.
-        fullest = np.argsort(-counts, kind="stable")[
-            : min(_MOST_COMPARED, np.count_nonzero(counts))
-        ]
         cells = study.split.shown.cells
-        cells = cells[np.isin(cells.columns, fullest)]
+        counts = count_cells(cells.columns, cells.shape[1]) * (study.model.noise_variance_ > 0)
+        fullest = np.argsort(-counts, kind="stable")[:_MOST_COMPARED]
+        fullest = fullest[counts[fullest] >= counts.max() / 2]  # A rare column's curve is unsure.
+        cells = _sample(cells[np.isin(cells.columns, fullest)], _SAMPLE)
         curves = (cls._over(study, cells[cells.columns == j], int(j)) for j in fullest)
-        return max(curves, key=lambda curve: curve.bend)
+        return cls.of(study, max(curves, key=lambda curve: curve.bend).column)
 
     @property
     def bend(self) -> float:
         """The greatest distance from the chord, as a share of the rise."""
         chord = np.linspace(self.values[0], self.values[-1], self.values.size)
         return float(np.abs(self.values - chord).max() / (np.ptp(self.values) or np.inf))
+
+
+def _sample(cells: Cells, most: int) -> Cells:
+    if len(cells) <= most:
+        return cells
+    return cells[np.random.default_rng(0).choice(len(cells), most, replace=False)]
 
 
 def link(data: Any, column: Any = None, *, ax: Axes | None = None) -> Axes:
@@ -108,7 +113,7 @@ def link(data: Any, column: Any = None, *, ax: Axes | None = None) -> Axes:
     ax, cells = canvas.prepare(ax), study.split.hidden.cells
     wanted = study.model.is_known(cells.rows, cells.columns)
     cells = cells[wanted if curve.column is None else wanted & (cells.columns == curve.column)]
-    cells = cells[np.random.default_rng(0).permutation(len(cells))[:_MOST_DOTS]]
+    cells = _sample(cells, _MOST_DOTS)
     index = study.index(cells.rows, cells.columns)
     ax.plot(index, cells.values, "o", color=canvas.GREY, ms=3, mew=0, label="hidden cells")
     ax.plot(curve.indices, curve.values, color=canvas.BLUE, linewidth=2, label="link")

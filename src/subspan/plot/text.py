@@ -7,7 +7,6 @@ import unicodedata
 import numpy as np
 
 from subspan._typing import Array
-from subspan.observations.times import DAY
 
 # Control characters, overrides of the writing direction, and what XML or UTF-8 cannot hold.
 _UNSHOWN = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -66,10 +65,11 @@ def percent(share: float) -> str:
 
 def dates(seconds: Array) -> Array:
     """Seconds since 1970 as NumPy's times."""
-    return np.round(1000 * seconds).astype("datetime64[ms]")
+    return np.round(1e6 * seconds).astype("datetime64[us]")
 
 
-def time_unit(seconds: Array) -> str:
-    """The coarsest of NumPy's units in which all these times can be written."""
-    steps = {"D": DAY, "m": 60, "s": 1}
-    return next((unit for unit, step in steps.items() if not (seconds % step).any()), "ms")
+def time_type(seconds: Array) -> str:
+    """The coarsest of NumPy's types in which all these times can be written."""
+    times = dates(seconds)
+    types = (f"datetime64[{unit}]" for unit in ("D", "m", "s", "ms", "us"))
+    return next(each for each in types if (times.astype(each) == times).all())

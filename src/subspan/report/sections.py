@@ -17,6 +17,7 @@ from subspan.report import wording
 from subspan.report.tables import Listing, findings
 
 _MOST_SERIES = 3
+_FEW_VALUES = 5000
 _ODD_ROW = 1.5  # Rows get a figure if the worst has this many times the median noise.
 
 
@@ -34,7 +35,7 @@ class Panel:
 
 def _gaps(study: Study) -> Iterator[Panel]:
     sentence, notes = wording.gaps(study), wording.gap_details(study)
-    if sentence == "No cell is empty.":
+    if sentence == wording.NO_GAPS:
         yield Panel(sentence, notes)
     else:
         height = height_for(presence.n_lines(study))
@@ -60,55 +61,52 @@ def _link(study: Study) -> Iterator[Panel]:
         "dots are a sample of cells that it did not see."
     ]
     if curve.column is not None:
-        notes.append("Each column has its own curve, and this one bends most.")
+        notes.append("Each column has its own curve. Of the fuller columns, this one bends most.")
     yield Panel(wording.link(study, curve), notes, partial(plot.link, study))
 
 
 def _noise(study: Study) -> Iterator[Panel]:
-    def panel(axis: str, ranking: Ranking, sentence: str, note: str) -> Panel:
-        shown = min(ranking.levels.size, MOST_SHOWN)
-        notes = [note]
-        if shown < (total := study.data.shape[axis == "columns"]):
-            judged = f"the {ranking.levels.size:,} {axis}"
-            if ranking.levels.size < total:
-                judged += f" with at least {FEWEST_VALUES} values that vary"
-            notes.append(
-                f"These are {f'the worst {shown} of ' * (shown < ranking.levels.size)}{judged}."
-            )
-        return Panel(sentence, notes, partial(plot.noise, study, axis), height_for(shown) - 0.2)  # type: ignore[arg-type]
-
     columns = Ranking.of(study, "columns")
-    note = "Noise is the standard deviation of what the other columns do not explain."
+    notes = ["Noise is the standard deviation of what the other columns do not explain."]
     if not study.has_one_scale:
-        note += (
-            " It is given as a share of the column's own. At 100%, a column has nothing in common "
+        notes.append(
+            "It is given as a share of the column's own. Near 100%, a column has nothing in common "
             "with the others: it may be faulty, or measure something else."
         )
-    yield panel("columns", columns, wording.column_noise(study, columns), note)
+    if len(study.data) < _FEW_VALUES:
+        notes.append("From so few values, it tends to come out too low.")
+    yield _ranked(study, columns, wording.column_noise(study, columns), notes)
     if not study.model.has_time_ and (study.row_counts >= FEWEST_VALUES).sum() > 1:
         rows = Ranking.of(study, "rows")
+        note = (
+            "A noisy row strays far from the shared patterns. It may be a careless or faulty "
+            "source, or only an unusual one."
+        )
         if rows.levels[0] >= _ODD_ROW:
-            note = (
-                "A noisy row strays far from the shared patterns. It may be a careless or faulty "
-                "source, or only an unusual one."
-            )
-            yield panel("rows", rows, wording.row_noise(study, rows), note)
+            yield _ranked(study, rows, wording.row_noise(study, rows), [note])
+
+
+def _ranked(study: Study, ranking: Ranking, sentence: str, notes: list[str]) -> Panel:
+    judged, total = ranking.levels.size, study.data.shape[ranking.axis == "columns"]
+    if (shown := min(judged, MOST_SHOWN)) < total:
+        which = f"the worst {shown} of " * (shown < judged) + f"the {judged:,} {ranking.axis}"
+        which += f" with at least {FEWEST_VALUES} values that vary" * (judged < total)
+        notes = [*notes, f"These are {which}."]
+    return Panel(sentence, notes, partial(plot.noise, study, ranking.axis), height_for(shown) - 0.2)
 
 
 def _anomalies(study: Study) -> Iterator[Panel]:
-    sentence, found, notes = wording.anomalies(study), study.findings, []
-    if unchecked := len(found.attrs["unchecked_columns"]):
-        notes.append(
-            f"{wording.counted(unchecked, 'column')} had too few values that vary to check."
-        )
-    if found.empty:
-        yield Panel(sentence, notes)
-        return
-    notes.insert(
-        0,
+    sentence, found = wording.anomalies(study), study.findings
+    notes = [
         "A finding says that the rest of the data does not explain a value, which may be a fault "
-        "or a real event.",
-    )
+        "or a real event."
+    ]
+    if unchecked := len(found.attrs["unchecked_columns"]):
+        columns = wording.counted(unchecked, "column")
+        notes.append(f"{columns} had too few values that vary to check.")
+    if found.empty:
+        yield Panel(sentence, notes[1:])
+        return
     is_placed = study.clock is not None or (found["kind"] == "sensor").any()
     draw = partial(plot.anomalies, study) if is_placed else None
     if is_placed and found["column"][found["kind"] != "row"].nunique() > faults.MOST_COLUMNS:

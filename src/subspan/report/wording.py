@@ -13,6 +13,7 @@ from subspan.plot.structure import Curve
 from subspan.plot.study import Study
 from subspan.plot.text import number, percent, shortened
 
+NO_GAPS = "No cell is empty."
 LONGEST_NAME = 60
 _MOST_NAMES = 5
 _SAME_ERROR = 0.02
@@ -44,9 +45,9 @@ def _row(study: Study, row: int) -> str:
 
 
 def gaps(study: Study) -> str:
-    share, missing = float(study.missing.mean()), study.missing
+    share, missing, hole = float(study.missing.mean()), study.missing, _hole(study)
     if not share:
-        return f"No cell is empty{_hole(study, ', but')}."
+        return f"No cell is empty, but {hole}." if hole else NO_GAPS
     if study.is_unordered:
         typical = (int(np.median(counts)) for counts in (study.row_counts, study.column_counts))
         return (
@@ -60,10 +61,10 @@ def gaps(study: Study) -> str:
     elif missing.size > 1 and np.count_nonzero(missing == missing.max()) == 1:
         parts[0] += f", most of all in {_column(study, int(missing.argmax()))}"
         parts[0] += f" ({percent(missing.max())})"
-    return f"{', and '.join(parts)}{_hole(study, '; also,')}."
+    return ", and ".join(parts) + (f"; {hole}." if hole else ".")
 
 
-def _hole(study: Study, opening: str) -> str:
+def _hole(study: Study) -> str:
     """Times that have no row leave no empty cell, and are gaps all the same."""
     if study.clock is None:
         return ""
@@ -71,7 +72,7 @@ def _hole(study: Study, opening: str) -> str:
     if steps.max() < _HOLE * usual_step(study.clock):
         return ""
     before, after = (study.row_time(study.order[steps.argmax() + k]) for k in (0, 1))
-    return f"{opening} there are no rows between {before} and {after}"
+    return f"there are no rows between {before} and {after}"
 
 
 def gap_details(study: Study) -> list[str]:
@@ -130,16 +131,14 @@ def link(study: Study, curve: Curve) -> str:
     who = "The values" if curve.column is None else f"The values of {_column(study, curve.column)}"
     if max(low, high) < _FLAT * middle:
         shape = "level off at both ends, so differences among low values and among high ones shrink"
-    elif high > _STEEP * low and high > middle >= low:
-        shape = "climb ever faster, so the same change moves high values more than low ones"
-    elif low > _STEEP * high and low >= middle > high:
-        shape = "level off toward the top, so the same change moves high values less than low ones"
     elif min(low, high) > _STEEP * middle:
         shape = "are stretched at both ends, so the same change moves extreme values most"
-    elif low < _FLAT * middle:
-        shape = "level off toward the bottom, so differences among low values shrink"
-    elif high < _FLAT * middle:
+    elif high > _STEEP * low and high > middle >= low:
+        shape = "climb ever faster, so the same change moves high values more than low ones"
+    elif high < _FLAT * max(low, middle):
         shape = "level off toward the top, so differences among high values shrink"
+    elif low < _FLAT * max(middle, high):
+        shape = "level off toward the bottom, so differences among low values shrink"
     else:
         shape = (
             f"follow a curve that strays from a straight line by {percent(curve.bend)} of its rise"
