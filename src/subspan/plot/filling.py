@@ -107,7 +107,7 @@ def draw_stretch(
         ax.plot(places, line, ".-", color=canvas.ORANGE, linewidth=1.2, ms=2.5, zorder=1.5,
                 markevery=is_gap, label="filled")  # fmt: skip
         low, high = (np.where(is_gap, bound, line) for bound in (stretch.low, stretch.high))
-        ax.fill_between(places, low, high, color=canvas.ORANGE, alpha=0.2, linewidth=0,
+        ax.fill_between(places, low, high, color=canvas.ORANGE, alpha=0.27, linewidth=0,
                         label=f"{100 * level:g}% interval")  # fmt: skip
     ax.margins(x=0.01)
     ax.set_ylabel(shortened(study.column_name(stretch.column), 20))

@@ -90,7 +90,9 @@ def _ranked(study: Study, ranking: Ranking, sentence: str, notes: list[str]) -> 
     judged, total = ranking.levels.size, study.data.shape[ranking.axis == "columns"]
     if (shown := min(judged, MOST_SHOWN)) < total:
         which = f"the worst {shown} of " * (shown < judged) + f"the {judged:,} {ranking.axis}"
-        which += f" with at least {FEWEST_VALUES} values that vary" * (judged < total)
+        if judged < total:
+            which += f" with at least {FEWEST_VALUES} values"
+            which += " that vary" * (ranking.axis == "columns")
         notes = [*notes, f"These are {which}."]
     return Panel(sentence, notes, partial(plot.noise, study, ranking.axis), height_for(shown) - 0.2)
 
