@@ -79,7 +79,7 @@ def separator(data: dict, clock: Clock, name: str, **told) -> float:
 
 
 def calibrator(data: dict, clock: Clock, name: str) -> float:
-    model = _make(name, data, clock, {"subspace": None})
+    model = _make(name, data, clock, {"subspace": None, "most_unchanged": True})
     clock("fit", partial(model.fit, data["X"]))
     _transform(model, data["X"], clock)
     _store(model, clock)

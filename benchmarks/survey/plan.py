@@ -137,7 +137,7 @@ _COMMANDS = {
     "recommend": ("fitted.model -o out.csv", "completion", ("sparse",)),
     "anomalies": ("data.csv -o out.csv", "outliers", TABLES),
     "track": ("data.csv -o out.csv", "completion", TABLES),
-    "calibrate": ("data.csv --subspace subspace.csv -o out.csv", "drift", ("tall",)),
+    "calibrate": ("data.csv --subspace subspace.csv --most-unchanged -o out.csv", "drift", ("tall",)),
     "pca": ("data.csv -o out.csv", "gappy_sources", SHAPES),
     "regress": ("data.csv --target y", "regression", TABLES),
     "cluster": ("data.csv -o out.csv", "union", TABLES),
@@ -149,7 +149,8 @@ def _by_kind(name: str, public) -> tuple[str, str, dict]:
     """The entry of a name that is not listed above follows from what it is."""
     if inspect.isclass(public):
         if issubclass(public, PenalisedCompletion):
-            return "completer", "completion", {"peers": _SOFT, "told": {"alpha": None}}
+            told = {"alpha": None, "n_components": 2 * RANK}
+            return "completer", "completion", {"peers": _SOFT, "told": told}
         if issubclass(public, FixedRankCompletion):
             told = _RANKED | {"standardize": False}
             return "completer", "completion", {"peers": _HARD, "told": told}

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from subspan.linalg.thresholding import spectral_norm
+
 RANK, NOISE, N_CLUSTERS, N_TASKS = 4, 0.3, 4, 10
 SHAPES = "tall", "wide", "sparse"
 SIZES = {
@@ -61,8 +63,9 @@ class Planter:
         signal, held = link(self._signal(rows, columns)), np.zeros(rows.size, bool)
         held[self.rng.choice(rows.size, min(_HELD, rows.size // 10), replace=False)] = True
         X = self._matrix(rows[~held], columns[~held], self._noisy(signal[~held], noise))
-        # The largest singular value of the noise, at which a nuclear norm just removes it.
-        alpha = noise * sum(np.sqrt(rows.size / side) for side in self.shape)
+        # The largest singular value of such noise, at which a nuclear norm just removes it.
+        pure = sparse.csr_array((self._noisy(0 * signal, noise), (rows, columns)), self.shape)
+        alpha = spectral_norm(pure, 1e-3)
         return {"X": X, "at": (rows[held], columns[held]), "truth": signal[held], "alpha": alpha}
 
     def saturated(self) -> dict:
@@ -97,10 +100,10 @@ class Planter:
 
     def drift(self) -> dict:
         rows, columns = self._cells(0.9)
-        gains = np.exp(0.2 * self.rng.standard_normal(self.shape[1]))
+        gains = np.ones(self.shape[1])
+        gains[::6] = self.rng.lognormal(0, 0.2, gains[::6].size)
         values = self._noisy(self._signal(rows, columns), 0.02) / gains[columns]
-        truth = gains / np.median(gains)
-        return {"X": self._matrix(rows, columns, values), "subspace": self.right.T, "truth": truth}
+        return {"X": self._matrix(rows, columns, values), "subspace": self.right.T, "truth": gains}
 
     def union(self) -> dict:
         (rows, columns), labels = (

@@ -8,6 +8,7 @@ import ctypes
 import json
 import pickle
 import re
+import resource
 import signal
 import sys
 import time
@@ -37,6 +38,12 @@ def _reset_peak() -> float:
     return _resident("VmRSS")
 
 
+def _cpu_seconds() -> float:
+    """``time.process_time`` moves in ticks while a timer is set."""
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_utime + usage.ru_stime
+
+
 class Clock:
     """The best time of each call of a case. With one thread, it counts CPU seconds.
 
@@ -45,7 +52,7 @@ class Clock:
 
     def __init__(self, threads: int, cap: float | None, folder: Path, born: float = 0) -> None:
         self.threads, self.cap, self.folder, self.born = threads, cap, folder, born
-        self.now = time.process_time if threads == 1 else time.time
+        self.now = _cpu_seconds if threads == 1 else time.time
         self.seconds, self.start, self.was_compiling = {}, None, False
         self._timer = signal.ITIMER_PROF if threads == 1 else signal.ITIMER_REAL
 
