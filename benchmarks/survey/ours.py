@@ -131,4 +131,6 @@ def command(data: dict, clock: Clock, name: str, words: str) -> None:
                 if ended.code:
                     raise ValueError(said.getvalue().strip()) from None
 
+    if words.startswith("fitted.model") and not (clock.folder / "fitted.model").exists():
+        run("fit", "data.csv", "-o", "fitted.model")
     clock("fit", partial(run, name, *words.split()))

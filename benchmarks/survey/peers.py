@@ -41,7 +41,7 @@ def myfm(data: dict, clock: Clock, **settings) -> float:
 
 
 def decomposer(data: dict, clock: Clock, path: str, **settings) -> float:
-    model = clock("fit", lambda: _class(path)(**settings).fit(data["X"]))
+    model = clock("fit", partial(_class(path)(**settings).fit, data["X"]))
     return subspace_error(model.components_, data["truth"])
 
 

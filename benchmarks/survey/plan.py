@@ -4,6 +4,7 @@ import inspect
 from dataclasses import dataclass, field
 
 from sklearn.base import is_regressor
+from sklearn.utils import get_tags
 
 import subspan
 from benchmarks.survey.problems import N_CLUSTERS, RANK, SHAPES
@@ -29,7 +30,7 @@ class Entry:
     """A line of the tables.
 
     It is timed at its defaults. If its peers are told something, it is timed again when ``told``
-    the same. ``growth`` is the power of the size that its job needs, for shapes where that is not 1.
+    the same. ``growth`` is the power of the size that its job needs, where that is not 1.
     """
 
     title: str
@@ -87,7 +88,6 @@ _PLS = (
 )
 _LEAPS = (Peer("leaps", "in_r", {"method": "leaps"}, ("tall",)),)
 _ALPHAS = [10.0**power for power in range(-2, 6)]
-_SQUARE = {"sparse": 3}  # A factorisation of the features' Gram matrix.
 
 # For each public name: how it is called, its problem, and the other fields of its entry.
 _NAMES = {
@@ -132,12 +132,16 @@ _COMMANDS = {
     "demo": ("", "completion", ()),
     "complete": ("data.csv -o out.csv", "completion", TABLES),
     "evaluate": ("data.csv", "completion", ("tall", "sparse")),
-    "fit": ("data.csv -o fitted.model", "completion", ("sparse",)),
-    "predict": ("fitted.model pairs.csv -o out.csv", "completion", ("sparse",)),
-    "recommend": ("fitted.model -o out.csv", "completion", ("sparse",)),
+    "fit": ("data.csv -o fitted.model", "listed", ("sparse",)),
+    "predict": ("fitted.model pairs.csv -o out.csv", "listed", ("sparse",)),
+    "recommend": ("fitted.model -o out.csv", "listed", ("sparse",)),
     "anomalies": ("data.csv -o out.csv", "outliers", TABLES),
     "track": ("data.csv -o out.csv", "completion", TABLES),
-    "calibrate": ("data.csv --subspace subspace.csv --most-unchanged -o out.csv", "drift", ("tall",)),
+    "calibrate": (
+        "data.csv --subspace subspace.csv --most-unchanged -o out.csv",
+        "drift",
+        ("tall",),
+    ),
     "pca": ("data.csv -o out.csv", "gappy_sources", SHAPES),
     "regress": ("data.csv --target y", "regression", TABLES),
     "cluster": ("data.csv -o out.csv", "union", TABLES),
@@ -170,6 +174,8 @@ def entries() -> list[Entry]:
         if is_estimator or (inspect.isfunction(public) and name != "load"):
             contestant, job, fields = _NAMES.get(name) or _by_kind(name, public)
             fields = {"contestant": contestant, "job": job, "settings": {"name": name}} | fields
+            if contestant == "regressor" and not get_tags(public()).input_tags.sparse:
+                fields["shapes"] = TABLES
             found.append(Entry(f"`{name}`", **fields))
             if name in _VARIANTS:
                 found.append(Entry(f"`{name}` {_VARIANTS[name][0]}", **fields | _VARIANTS[name][1]))

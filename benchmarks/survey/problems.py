@@ -68,6 +68,11 @@ class Planter:
         alpha = spectral_norm(pure, 1e-3)
         return {"X": X, "at": (rows[held], columns[held]), "truth": signal[held], "alpha": alpha}
 
+    def listed(self) -> dict:
+        """As cells, whatever the size."""
+        self.is_sparse = True
+        return self.completion()
+
     def saturated(self) -> dict:
         return self.completion(lambda signal: np.tanh(1.5 * signal), 0.05)
 
@@ -157,7 +162,7 @@ class Planter:
 
 
 def write_files(data: dict, folder: Path) -> None:
-    """``data.csv``, a table or a list, and whichever of the other files the problem has parts for."""
+    """``data.csv``, a table or a list, and any other files that the problem has parts for."""
     X, folder = data["X"], Path(folder)
     names = np.char.add("c", np.arange(X.shape[1]).astype(str))
     if sparse.issparse(X):

@@ -15,7 +15,7 @@ from benchmarks.survey.plan import Entry, Peer, entries
 from benchmarks.survey.problems import SHAPES, SIZES, Planter, write_files
 from benchmarks.survey.worker import Clock, run_case, save_problem
 
-CAP = 8.0  # Seconds for one call.
+CAP = 6.0  # Seconds for one call.
 _QUICK = "ALS", "Ridge", "pca"  # What --tiny runs.
 
 
@@ -80,13 +80,11 @@ class _Survey:
         results = {}
         for size in self.sizes:
             usual = results.get(shape := size.removesuffix(" x10"))
-            if shape not in (*shapes, "tiny") or (
-                shape == "tiny" and shapes == ("sparse",) and not worker.is_ours
-            ):
+            if shape not in (*shapes, "tiny"):
                 continue
             if usual and usual["status"] != "ok":
                 continue
-            if usual and usual["seconds"]["fit"] > CAP / (2 if worker.is_ours else 8):
+            if usual and usual["seconds"]["fit"] > CAP / (3 if worker.is_ours else 8):
                 continue
             folder = self._problem(job, size, case["contestant"] == "ours.command")
             results[size] = worker.run(case | {"folder": str(folder)})
@@ -94,14 +92,15 @@ class _Survey:
                 print(title, size, json.dumps(results[size]), sep="\t", file=sys.stderr)
         return results
 
-    def _peer(self, peer: Peer, job: str) -> dict:
-        if (peer, job) not in self.raced:
+    def _peer(self, peer: Peer, entry: Entry) -> dict:
+        job, shapes = entry.job, tuple(shape for shape in peer.shapes if shape in entry.shapes)
+        if (key := (peer, job, shapes)) not in self.raced:
             rscript = {"rscript": self.track.rscript} if peer.contestant == "in_r" else {}
             case = {"contestant": f"peers.{peer.contestant}", "settings": peer.settings | rscript}
             python = self.track.python if peer.is_apart else sys.executable
             with _Worker(self.track, python, is_ours=False) as worker:
-                self.raced[peer, job] = self._series(worker, peer.title, case, job, peer.shapes)
-        return self.raced[peer, job]
+                self.raced[key] = self._series(worker, peer.title, case, job, shapes)
+        return self.raced[key]
 
     def time(self, entry: Entry) -> Timed:
         case = {"contestant": f"ours.{entry.contestant}", "settings": entry.settings}
@@ -111,7 +110,7 @@ class _Survey:
                 case["settings"] = entry.settings | entry.told
                 shapes = [s for s in entry.shapes if any(s in peer.shapes for peer in entry.peers)]
                 told = self._series(worker, f"{entry.title} told", case, entry.job, shapes)
-        peers = {peer.title: self._peer(peer, entry.job) for peer in entry.peers}
+        peers = {peer.title: self._peer(peer, entry) for peer in entry.peers}
         return Timed(entry, defaults, told, peers)
 
 

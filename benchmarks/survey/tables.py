@@ -46,6 +46,8 @@ def _costs(timed: Timed) -> list[str]:
         for shape in SHAPES
     ]
     first = next(iter(results.values()), {})
+    # The first case's memory is mostly that of the imports.
+    peaks = [result["megabytes"] for size, result in finished.items() if size != "tiny"]
     return [
         timed.entry.title,
         _figure(first["start"]) if first.get("start") else "-",
@@ -53,7 +55,7 @@ def _costs(timed: Timed) -> list[str]:
         *(cell or "-" for cell in shapes),
         _slowest(finished, "transform", "predict"),
         _slowest(finished, "save", "load"),
-        f"{max((result['megabytes'] for result in finished.values()), default=0):,.0f}",
+        f"{max(peaks):,.0f}" if peaks else "-",
     ]
 
 
@@ -96,7 +98,8 @@ def _lost_races(timed: Timed) -> Iterator[str]:
         if ours.get("seconds", {"fit": CAP})["fit"] > theirs["seconds"]["fit"] + _TOO_QUICK:
             is_better = ours["status"] == "ok" and _is_worse(theirs, ours)
             times = f"{_seconds(ours)} s against {_seconds(theirs)}"
-            yield f"{'slower but more accurate' if is_better else '**slower**'} than {title} on {size} ({times})"
+            verdict = "slower but more accurate" if is_better else "**slower**"
+            yield f"{verdict} than {title} on {size} ({times})"
 
 
 def _fast_growth(timed: Timed) -> Iterator[str]:

@@ -57,7 +57,7 @@ class Clock:
         self._timer = signal.ITIMER_PROF if threads == 1 else signal.ITIMER_REAL
 
     def __call__(self, name: str, call):
-        times, self.was_compiling = [], False
+        times = []
         while len(times) < (_REPEATS if self.cap else 1) and sum(times) < _PATIENCE:
             self.limit(self.cap)
             began, self.was_compiling = self.now(), False
@@ -106,7 +106,7 @@ def _load_problem(path: Path) -> dict:
 
 
 def run_case(case: dict, clock: Clock) -> dict:
-    """Its ``status`` is "ok", "refused" or "missing"."""
+    """Its ``status`` is "ok", "refused", "capped" or "missing"."""
     module, _, name = case["contestant"].partition(".")
     contestant = getattr(import_module(f"benchmarks.survey.{module}"), name)
     data = _load_problem(clock.folder / "problem")
@@ -127,7 +127,7 @@ def run_case(case: dict, clock: Clock) -> dict:
 
 
 def _overlook_compiling(clocks: list[Clock]) -> None:
-    """A run that compiles or loads a kernel is not counted, and compiling does not use up the cap."""
+    """A run that compiles or loads a kernel is not counted, nor held to the cap meanwhile."""
     from numba.core import event
 
     class Listener(event.Listener):

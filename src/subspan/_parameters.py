@@ -46,6 +46,12 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
+def check_standardize(value: Any) -> Any:
+    if value not in (True, False, "auto"):
+        raise ValueError(f"standardize must be True, False or 'auto'; got {value!r}.")
+    return value
+
+
 def make_rng(random_state: Any) -> np.random.Generator:
     """A generator from any seed that NumPy or scikit-learn takes. None uses no global state."""
     if isinstance(random_state, np.random.RandomState):

@@ -9,8 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, svds
 
+from subspan._kernels.jit import plain
+from subspan._kernels.sampling import add_to_cells, centre_columns, read_cells
 from subspan._typing import Array
-from subspan.linalg.compressed import CompressedRows
+from subspan.linalg.compressed import CompressedRows, count_cells
 from subspan.linalg.factored import Factored, Point, dense
 from subspan.linalg.thresholding import spectral_norm
 
@@ -43,14 +45,24 @@ class SquaredLoss:
     weight: float = 1.0
 
     def residuals(self, point: Point) -> Array:
-        return np.asarray(self.targets - self.map(point))
+        predictions = self.map(point)
+        own = predictions if isinstance(self.map, EntrySampling) else None
+        return np.asarray(np.subtract(self.targets, predictions, out=own))
 
     def value(self, residuals: Array) -> float:
         return self.weight * float(np.vdot(residuals, residuals)) / 2
 
     def descent(self, residuals: Array, step: float = 1.0) -> Any:
         """``step`` times the negative gradient."""
-        return self.map.adjoint(step * self.weight * residuals)
+        factor = step * self.weight
+        return self.map.adjoint(residuals if factor == 1 else factor * residuals)
+
+    def descended(self, point: Point, residuals: Array, step: float = 1.0) -> Any:
+        """``point + descent(residuals, step)``, in fewer passes where that is a table."""
+        if isinstance(self.map, EntrySampling) and self.map.is_dense:
+            table = point.toarray() if isinstance(point, Factored) else point.copy()
+            return self.map.added(table, residuals, step * self.weight)
+        return point + self.descent(residuals, step)
 
     @property
     def lipschitz(self) -> float:
@@ -68,11 +80,14 @@ class SquaredLoss:
 class EntrySampling:
     """The entries at the observed cells, in their order, each times its ``scales`` if given.
 
-    A matrix that is small, or at least a fifth observed, is handled as an array.
+    If ``centred``, the entries lose their column's mean. Residuals then have no such means either,
+    so the adjoint need not remove them. A matrix that is small, or at least a fifth observed, is
+    handled as an array.
     """
 
     cells: CompressedRows
     scales: Array | None = None
+    centred: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -83,30 +98,53 @@ class EntrySampling:
         return self.shape[0] * self.shape[1] <= max(self.cells.indices.size / _FILLED, _SMALL)
 
     @cached_property
-    def _flat(self) -> Array:
-        rows = self.cells.row_of_cells().astype(np.intp)
-        return np.asarray(rows * self.shape[1] + self.cells.indices)
+    def _pattern(self) -> tuple[Array, Array]:
+        return plain(self.cells.indptr), plain(self.cells.indices)
+
+    @cached_property
+    def _shares(self) -> Array:
+        return np.asarray(1 / np.maximum(count_cells(self._pattern[1], self.shape[1]), 1))
+
+    def _checked(self, array: Array, shape: tuple[int, ...]) -> Array:
+        if array.shape != shape:
+            raise ValueError(f"Expected an array of shape {shape}, got {array.shape}.")
+        return plain(array, float)
 
     def __call__(self, point: Point) -> Array:
         if isinstance(point, Factored) and not self.is_dense:
             entries = point.at(self.cells)
         else:
-            entries = dense(point).take(self._flat)
-        return entries if self.scales is None else entries * self.scales
+            entries = np.empty(self.cells.indices.size)
+            read_cells(*self._pattern, self._checked(dense(point), self.shape), entries)
+        if self.scales is not None:
+            entries *= self.scales
+        return self.centre(entries)[0] if self.centred else entries
+
+    def centre(self, entries: Array) -> tuple[Array, Array]:
+        """The entries less their column's mean, and those means. It may overwrite the entries."""
+        entries, means = self._checked(entries, self.cells.indices.shape), np.zeros(self.shape[1])
+        centre_columns(self._pattern[1], self._shares, entries, means)
+        return entries, means
 
     def adjoint(self, residuals: Array) -> Any:
-        if self.scales is not None:
-            residuals = residuals * self.scales
-        if not self.is_dense:
-            return self.cells.matrix(residuals)
-        table = np.bincount(self._flat, residuals, self.shape[0] * self.shape[1])
-        return table.reshape(self.shape).astype(float, copy=False)
+        if self.is_dense:
+            return self.added(np.zeros(self.shape), residuals, 1.0)
+        return self.cells.matrix(residuals if self.scales is None else residuals * self.scales)
+
+    def added(self, table: Array, residuals: Array, factor: float) -> Array:
+        """``table + factor * adjoint(residuals)``. It may overwrite the table."""
+        values = residuals if self.scales is None else residuals * self.scales
+        values = self._checked(values, self.cells.indices.shape)
+        table = self._checked(table, self.shape)
+        add_to_cells(*self._pattern, values, float(factor), table)
+        return table
 
     @cached_property
     def squared_norm(self) -> float:
         squares = np.ones(self.cells.indices.size) if self.scales is None else self.scales**2
-        matrix = self.cells.matrix(squares).copy()
-        matrix.sum_duplicates()
+        if not (matrix := self.cells.matrix(squares)).has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
         return float(matrix.data.max(initial=0))
 
 

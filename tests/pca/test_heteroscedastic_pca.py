@@ -238,3 +238,20 @@ def test_advice_from_data_matches_that_from_the_truth():
     X[groups == 0, ::2] = np.nan
     sources = HeteroscedasticPCA(1).fit(X, groups=names).advise(n_draws=0).sources
     assert_allclose(sources["noise_variance"], [3.25, 0.2], rtol=0.03)
+
+
+@pytest.mark.parametrize("variances", [[0.25, 0.25], [0.1, 1.5]])
+def test_gaps_in_a_wide_table_are_not_taken_for_components(variances):
+    X = make_sources([15, 35], 3000, [30, 20], variances, observed=0.6, random_state=0)[0]
+    assert HeteroscedasticPCA().fit(X).rank_ == 2
+
+
+def test_standardizes_by_itself_only_if_units_differ():
+    X = make_sources([200], 8, [2], [0.1], observed=0.9, random_state=0)[0]
+    for units, expected in (1, False), (np.geomspace(1, 1000, 8), True):
+        found = HeteroscedasticPCA(1, standardize="auto").fit(X * units)
+        told = HeteroscedasticPCA(1, standardize=expected).fit(X * units)
+        assert found.standardized_ == expected
+        np.testing.assert_array_equal(found.components_, told.components_)
+    with pytest.raises(ValueError, match="True, False or 'auto'"):
+        HeteroscedasticPCA(standardize="no").fit(X)

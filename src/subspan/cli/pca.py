@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from subspan._typing import Array
     from subspan.io import Table
 
-_UNLIKE = 10  # Spreads that differ by more than this factor are taken to be in different units.
-
 
 def pca(
     file: options.DataFile,
@@ -41,7 +39,7 @@ def pca(
     ] = None,
     noise: Annotated[
         str,
-        Option(metavar="KIND", help="A noise level per group, sample or feature, or equal noise."),
+        Option(metavar="KIND", help="Noise levels: auto, equal, group, sample or feature."),
     ] = "auto",
     standardize: Annotated[
         bool | None,
@@ -81,9 +79,9 @@ def pca(
         table, outliers = _without_outliers(table)
         data = table.observations() if table.is_long else table.values
         sources = None if groups is None else _sources(table, groups, file)
-        if standardize is None:
-            standardize = not table.is_long and _has_unlike_units(table.values)
-        model = HeteroscedasticPCA(n_components, standardize=standardize)
+        model = HeteroscedasticPCA(n_components, standardize=bool(standardize))
+        if standardize is None and not table.is_long:
+            model.set_params(standardize="auto")
         model.set_params(noise=noise, n_jobs=running.threads or -1)
         scores = model.fit_transform(data, groups=sources)
         names = _column_names(table, data)
@@ -156,13 +154,6 @@ def _texts(table: "Table", position: int) -> list[str]:
 
     cells = table.grid.take(table.structure.lines, [position]).to_series()
     return list(as_text(cells).fill_null("").str.strip_chars())
-
-
-def _has_unlike_units(values: "Array") -> bool:
-    import pandas as pd
-
-    spreads = pd.DataFrame(values).std()
-    return bool(spreads.max() > _UNLIKE * spreads[spreads > 0].min())
 
 
 def _column_names(table: "Table", data: Any) -> list[str]:

@@ -34,7 +34,7 @@ def summarise(
         "not_modelled": [column.name for column in table.columns if column.role in _ASIDE],
         "empty_columns": [names[j] for j in np.flatnonzero(np.isnan(model.mean_))],
         "outliers": outliers,
-        "standardized": model.standardize,
+        "standardized": model.standardized_,
         "noise": model.noise.replace("auto", "sample" if model.groups_ is None else "group"),
         "noise_variance": np.asarray(model.noise_variance_).tolist(),
         "rank": model.rank_,

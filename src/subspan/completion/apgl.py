@@ -14,8 +14,8 @@ class APGL(PenalisedCompletion):
 
     It minimises ``|P(Y - X)|^2 / 2 + alpha |X|_*``, where ``P`` keeps the observed cells, with
     Nesterov's momentum. Each step first tries 1.25 times the last one's length, and the penalty
-    falls to ``alpha`` by factors of 0.7. With ``N`` cells at rank ``r``, an iteration costs
-    ``O(N r)``.
+    falls to ``alpha`` by factors of 0.7, or 0.5 if most cells are observed. With ``N`` cells at
+    rank ``r``, an iteration costs ``O(N r)``.
 
     There are three departures. The momentum restarts when the objective rises. The penalty waits
     to fall while the objective is falling fast, which keeps the rank low without the paper's

@@ -4,15 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from subspan._parameters import check_positive
-from subspan.completion.published import (
-    PenalisedCompletion,
-    Standardize,
-)
+from subspan.completion.published import PenalisedCompletion, Standardize
 from subspan.linalg.factored import Factored
 from subspan.scaling import Scale
-from subspan.solvers.published.fixed_rank import (
-    refitted,
-)
+from subspan.solvers.published.fixed_rank import refitted
 from subspan.solvers.published.interpolating import least_norm_steps, without_repeats
 from subspan.solvers.published.penalised import Penalised
 from subspan.solvers.published.solution import Fit, PublishedSolution

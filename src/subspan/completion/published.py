@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from subspan._base import CompletionEstimator
-from subspan._parameters import check_choice, check_positive
+from subspan._parameters import check_choice, check_positive, check_standardize
 from subspan.linalg.factored import Factored
 from subspan.observations import Observations
 from subspan.scaling import Scale
@@ -39,7 +39,7 @@ class PublishedCompletion(CompletionEstimator):
         along with the matrix (noisy lists get row and column offsets beforehand instead), and
         estimates keep to the data's bounds. "auto" is False when a penalty is given, so that it is
         in the data's units, and True otherwise.
-    scale : {"auto", "shared", "columns"}
+    scale : {"auto", "shared", "columns", "alike"}
         When standardising, whether all values share one scale or each column has its own.
     max_iter : int
         The most iterations in the fit to all the cells. Trials for validation have their own limit.
@@ -75,11 +75,8 @@ class PublishedCompletion(CompletionEstimator):
                 raise ValueError(f"{name} must be True or False; got {flag!r}.")
 
     def _units(self) -> Scale | None:
-        if self.standardize not in (True, False, "auto"):
-            raise ValueError(
-                f"standardize must be True, False or 'auto'; got {self.standardize!r}."
-            )
-        wanted = not self._has_penalty() if self.standardize == "auto" else self.standardize
+        is_auto = check_standardize(self.standardize) == "auto"
+        wanted = not self._has_penalty() if is_auto else self.standardize
         return self.scale if wanted else None
 
     @property

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from subspan._base import EmptyColumnWarning
-from subspan._parameters import check_choice, check_count, check_positive
+from subspan._parameters import check_choice, check_count, check_positive, check_standardize
 from subspan._typing import Array
 from subspan.decomposition.base import PCAEstimator, with_fixed_signs
 from subspan.decomposition.inputs import Data, Units, group_labels
@@ -48,9 +48,10 @@ class HeteroscedasticPCA(PCAEstimator):
         otherwise each sample. "feature" is factor analysis, and "equal" probabilistic PCA.
     center : bool
         Whether to fit a mean.
-    standardize : bool
+    standardize : bool or "auto"
         Whether to divide each column by its standard deviation first, as columns in different units
-        need. Components, scores and variances are then in those standard units.
+        need. Components, scores and variances are then in those standard units. "auto" does so
+        if the columns' spreads differ more than tenfold.
     memory : float, optional
         For tracking with ``partial_fit``: the rows after which a sample's weight falls by ``e``.
     tol : float
@@ -73,6 +74,7 @@ class HeteroscedasticPCA(PCAEstimator):
     groups_ : array or None
     mean_, scale_ : (n_features,) arrays
         The mean of a column with no values is NaN.
+    standardized_ : bool
     rank_ : int
         How many of the components stand out from the noise.
     n_samples_seen_, n_iter_ : int
@@ -93,6 +95,7 @@ class HeteroscedasticPCA(PCAEstimator):
     """
 
     noise_variance_: Any
+    standardized_: bool
     _units: Units
     _groups: "pd.Index[Any] | None"
     _tallies: Array  # For each group, its rows that have values and its cells.
@@ -104,7 +107,7 @@ class HeteroscedasticPCA(PCAEstimator):
         *,
         noise: NoiseChoice = "auto",
         center: bool = True,
-        standardize: bool = False,
+        standardize: bool | Literal["auto"] = False,
         memory: float | None = None,
         tol: float = 0.1,
         max_iter: int = 1000,
@@ -163,7 +166,7 @@ class HeteroscedasticPCA(PCAEstimator):
                     if self._state.noise == "sample":
                         self.noise_variance_ = self.noise_variance_[-data.rows.size :]
                     return self
-            self._units = self._units.widened(data, self.center, self.standardize)
+            self._units = self._units.widened(data, self.center, self.standardized_)
             problem = self._problem(data, labels, pool)
             self._publish(self._state.learn(problem, memory))
         return self
@@ -276,7 +279,10 @@ class HeteroscedasticPCA(PCAEstimator):
     def _fit(
         self, data: Data, labels: "pd.Index[Any] | None", rank: int | None, pool: Threads
     ) -> None:
-        self._units = Units.of(data, self.center, self.standardize, self.noise == "feature")
+        self.standardized_ = bool(self.standardize)
+        if check_standardize(self.standardize) == "auto":
+            self.standardized_ = Units.of(data, True, standardize=False, exact=True).are_unlike
+        self._units = Units.of(data, self.center, self.standardized_, self.noise == "feature")
         self._groups = None
         if labels is not None:
             self._groups = Axis.factorise("group", labels)[0].labels

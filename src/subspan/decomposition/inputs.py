@@ -23,6 +23,7 @@ from subspan.solvers.pca.samples import FullSamples, Samples
 _GLANCE = 500  # Rows that show the size of each column well enough.
 _FAR = 10.0  # Spreads from zero beyond which a column is shifted before any sum is taken.
 _SWAMPS = 1e12  # Times the usual size in its column.
+_UNLIKE = 10  # Spreads that differ by more than this factor are taken to be in different units.
 _RANGE = 1e60  # The theory takes fourth powers.
 
 
@@ -175,6 +176,12 @@ class Units:
         return cls(
             origin, scale, (mean - origin) / scale, (live * spreads / scale) ** 2, seen, live
         )
+
+    @property
+    def are_unlike(self) -> bool:
+        """Whether the columns seem to be in different units."""
+        variances = self.variances[self.live]
+        return bool(variances.max(initial=0) > _UNLIKE**2 * variances.min(initial=np.inf))
 
     def widened(self, data: Data, center: bool, standardize: bool) -> Self:
         """With the columns that come to life in more rows. The solver's mean stays right."""

@@ -145,10 +145,13 @@ def spectral_norm(matrix: Any, tol: float = 1e-8) -> float:
     m = matrix.shape[1]
     # SciPy's own abs would merge repeats in place, in indices that the caller shares.
     entries = matrix if isinstance(matrix, np.ndarray) else matrix.tocoo(copy=False).data
-    size = float(np.abs(entries).max(initial=0))
+    size = float(max(entries.max(initial=0), -float(entries.min(initial=0))))
     if not size:
         return 0.0
-    matrix = matrix / size
+    if entries.dtype == np.float64 and 1e-4 < size < 1e50:  # Its squares are safe as they are.
+        size = 1.0
+    else:
+        matrix = matrix / size
     transposed = matrix.T
     if m <= (600 if isinstance(matrix, np.ndarray) else 100):
         return size * float(np.sqrt(np.linalg.eigvalsh(dense(transposed @ matrix))[-1]))

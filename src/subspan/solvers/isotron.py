@@ -43,7 +43,7 @@ class Isotron:
     def __init__(self, X: Array, y: Array, structure: Structure | None, tol: float) -> None:
         self.means = X.mean(axis=0)
         self.X, self.y, self.structure, self.tol = X - self.means, y, structure, tol
-        self._left, values, self._right = np.linalg.svd(self.X, full_matrices=False)
+        self._left, values, self._right = _thin_svd(self.X)
         ridge = _best_ridge(self._left, values, y - y.mean())
         self._gains = values / (values**2 + ridge)
         # Whitening recovers this share of each weight: little, if features outnumber samples.
@@ -122,6 +122,15 @@ def cross_validate(
         # Of equally good lengths take the longest: where the folds converged, so should the fit.
         best, least = (link, max_iter - int(errors[::-1].argmin())), errors.min()
     return best
+
+
+def _thin_svd(X: Array) -> tuple[Array, Array, Array]:
+    """A wide matrix goes through its Gram matrix, which resolves all that the least ridge keeps."""
+    if X.shape[1] <= 2 * X.shape[0]:
+        return np.linalg.svd(X, full_matrices=False)
+    squares, left = (part[..., ::-1].copy() for part in np.linalg.eigh(X @ X.T))
+    values = np.sqrt(np.where(squares > 1e-14 * squares[0], squares, 0))
+    return left, values, (left / np.where(values > 0, values, np.inf)).T @ X
 
 
 def _best_ridge(left: Array, values: Array, y: Array) -> float:

@@ -78,7 +78,9 @@ def proximal_steps(
 
     for multiple in chain(continuation, repeat(1.0)):
         while True:
-            found, cost = penalty.prox(ahead + loss.descent(ahead_residuals, step), step * multiple)
+            found, cost = penalty.prox(
+                loss.descended(ahead, ahead_residuals, step), step * multiple
+            )
             new: Any = dense(found) if is_dense else found
             new_residuals = loss.residuals(new)
             moved = norm(new - ahead) if step > safe or certificate is None else 0.0
@@ -101,10 +103,20 @@ def proximal_steps(
         momentum = (1 + (1 + 4 * last**2) ** 0.5) / 2
         ahead, ahead_residuals = new, new_residuals
         if lead := (last - 1) / momentum:
-            ahead = new * (1 + lead) + point * -lead
-            ahead_residuals = new_residuals + lead * (new_residuals - residuals)
+            ahead = _beyond(new, point, lead)
+            ahead_residuals = _beyond(new_residuals, residuals, lead)
         point, residuals = new, new_residuals
         step = min(step * growth, max(step, _LONGEST_STEP * safe))
+
+
+def _beyond(new: Any, old: Any, lead: float) -> Any:
+    """``new + lead * (new - old)``, with one new array."""
+    if isinstance(new, Factored):
+        return new * (1 + lead) + old * -lead
+    ahead = new - old
+    ahead *= lead
+    ahead += new
+    return ahead
 
 
 def lower_bound(loss: SquaredLoss, penalty: Penalty, residuals: Array) -> float:

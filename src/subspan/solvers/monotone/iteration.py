@@ -10,8 +10,9 @@ import numpy as np
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import CompressedRows
+from subspan.linalg.factored import Factored
 from subspan.linalg.factors import Factors
-from subspan.linalg.svd import LowRankPlusSparse, partial_svd
+from subspan.linalg.svd import partial_svd
 from subspan.links import Link
 from subspan.solvers.isotonic import binned_link, extended, isotonic_link, slope
 
@@ -65,10 +66,6 @@ class Objective:
     def density(self) -> float:
         return max(self.cells.values.size, 1) / (self.cells.n_rows * self.cells.n_columns)
 
-    @cached_property
-    def _rows(self) -> Array:
-        return self.cells.row_of_cells()
-
     def spectrum(self, rank: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Factors of ``P_r(Y / density)``, where the first iteration goes whatever its step."""
         if not rank:
@@ -79,7 +76,7 @@ class Objective:
 
     def with_link(self, left: Array, right: Array) -> Iterate:
         """The given ``Z`` under the link that suits it best."""
-        index, values = factored(left, right).at(self._rows, self.cells.indices), self.cells.values
+        index, values = Factored(left, right).at(self.cells), self.cells.values
         if not index.size:
             link = Link(np.zeros(1), np.zeros(1))
         elif index.size > 4 * _BINS:
@@ -102,7 +99,7 @@ class Objective:
                 gain = slope(old.link, old.index, _SLOPE_WINDOW * old.index.std()) * gain**2
             while True:
                 change = self.cells.matrix(-step / self.density * gain * old.residuals)
-                moved = LowRankPlusSparse(old.left, old.right, change)
+                moved = Factored(old.left, old.right) + change
                 left, values, right = partial_svd(moved, rank, rng, 1, near=(old.left, old.right))
                 new = self.with_link(left * values, right)
                 move = gain * (new.index - old.index)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from subspan._typing import Array
-from subspan.linalg.axes import adjoint
+from subspan.linalg.axes import adjoint, power
 from subspan.solvers.pca.model import Posterior
 from subspan.solvers.pca.samples import Samples
 from subspan.theory.pca import debiased_amplitude, noise_edge, score_variances
@@ -52,6 +52,8 @@ def detect(samples: Samples, posterior: Posterior, center: bool, is_held: bool) 
     rows = np.sqrt(n * ((1 - p) @ shares) ** 2 / ((1 - p) ** 2 @ shares))
     spread = np.cbrt(1 / rows + 1 / np.sqrt(d)) / (rows + np.sqrt(d))
     ratios = eigenvalues / noise_edge(*sources)
+    if (observed := counts @ samples.sizes / counts.sum() / d[0]) < 1:
+        ratios /= 1 + _gain_from_gaps(posterior.scores, spreads, observed)
 
     # Were a component and all weaker ones noise, the noise would be higher by these factors.
     inflation = np.ones(k + 1)
@@ -69,6 +71,18 @@ def detect(samples: Samples, posterior: Posterior, center: bool, is_held: bool) 
     excess, pulls = scale * score_variances(c, implied, v, *rest) - v, shares * (1 - p) ** 2
     fitted = np.maximum(np.vecdot(pulls, excess) / pulls.sum(axis=1), 1e-300)
     return Detection(rank, implied * np.sqrt(scale / fitted))
+
+
+def _gain_from_gaps(scores: Array, spreads: Array, observed: float) -> Array:
+    """The share by which gaps raise each eigenvalue of noise, to second order.
+
+    The theory lets every column see all rows. With gaps, each is regressed on rows of its own,
+    whose scores are not quite orthogonal. For ``k`` components and ``n`` like rows, of which a
+    column has the share ``r``, that adds ``(k + 2)(1 - r) / (r n)``.
+    """
+    energies = power(scores) / spreads
+    shares = energies / np.maximum(energies.sum(axis=0), 1e-300)
+    return np.asarray((1 - observed) / observed * shares.sum(axis=1) @ shares)
 
 
 def _energies(scores: Array, spreads: Array, counts: Array) -> Array:

@@ -35,20 +35,20 @@ class GappySamples(Samples):
     def _row_totals(self, per_column: Array) -> Array:
         return np.asarray(self.cells.matrix(np.ones(self.cells.values.size)) @ per_column)
 
-    def _centred(self, mean: Array, rows: slice) -> CompressedRows:
+    def _block(self, rows: slice) -> CompressedRows:
         indptr = self.cells.indptr[rows.start : rows.stop + 1]
         indices, values = (
             part[indptr[0] : indptr[-1]] for part in (self.cells.indices, self.cells.values)
         )
-        return CompressedRows(indptr - indptr[0], indices, values - mean.take(indices), mean.size)
+        return CompressedRows(indptr - indptr[0], indices, values, self.shape[1])
 
     def _matrix(self, cells: CompressedRows, values: Array) -> Any:
         matrix = cells.matrix(values)
         return matrix.toarray() if self.is_dense else matrix
 
     def residuals(self, model: Model, scores: Array, rows: slice) -> Any:
-        cells = self._centred(model.mean, rows)
-        values = cells.values
+        cells = self._block(rows)
+        values = _centred(cells, model)
         for score, factor in zip(scores[rows].T, model.factors, strict=True):
             values -= np.repeat(score, cells.counts) * factor.take(cells.indices)
         return self._matrix(cells, values)
@@ -63,19 +63,19 @@ class GappySamples(Samples):
         self, model: Model, row_noise: Array, threads: Threads, *, squares: bool = False
     ) -> tuple[Posterior, Sums]:
         posterior, (grams, targets, sums, moments) = self._pass(model, row_noise, threads, squares)
-        size = len(targets)
-        return posterior, Sums(_hermitian(grams.T, size), targets, sums, _hermitian(moments, size))
+        grams, moments = (_hermitian(part, len(targets)) for part in (grams.T, moments))
+        return posterior, Sums(grams, targets - grams[:, :, -1].T * model.mean, sums, moments)
 
     def _pass(
         self, model: Model, row_noise: Array, threads: Threads, squares: bool | None
     ) -> tuple[Posterior, list[Array]]:
-        """With ``squares`` of None, no sums are taken."""
+        """With ``squares`` of None, no sums are taken. The mean is still in the targets."""
         (n, d), k = self.shape, len(model.factors)
         out = Posterior(np.empty((n, k), self.dtype), np.empty((n, k)), np.empty(n), np.empty(n))
         (i, j), inner = np.tril_indices(k + 1), k * (k + 1) // 2
 
-        def visit(rows: slice) -> list[Array]:
-            cells, noise = self._centred(model.mean, rows), row_noise[rows]
+        def visit(rows: slice) -> list[Any]:
+            cells, noise = self._block(rows), row_noise[rows]
             posterior, covariances = _solve(cells, model, noise)
             for whole, part in zip(out, posterior, strict=True):
                 whole[rows] = part
@@ -84,11 +84,10 @@ class GappySamples(Samples):
             x = np.vstack([posterior.scores.T, np.ones(cells.n_rows)])
             moments = x.conj()[i] * x[j]
             moments[:inner] += covariances.reshape(cells.n_rows, k * k).T[(i * k + j)[:inner]]
-            pattern = self._matrix(cells, np.ones(cells.values.size))
             return [
-                (moments / noise) @ pattern,
+                (moments / noise) @ self._matrix(cells, np.ones(cells.values.size)),
                 (x.conj() / noise) @ self._matrix(cells, cells.values),
-                np.bincount(cells.indices, power(cells.values), d) if squares else np.zeros(0),
+                np.bincount(cells.indices, power(_centred(cells, model)), d) if squares else 0,
                 moments @ (self.sizes[rows] > 0),
             ]
 
@@ -96,6 +95,10 @@ class GappySamples(Samples):
         per_row = max(self.cells.values.size / n, 1)
         size = max(_BLOCK_NUMBERS / max(per_row, (k + 1) ** 2), min(4 * d / per_row, d), 32)
         return out, add_up(visit, blocks(n, int(size)), threads)
+
+
+def _centred(cells: CompressedRows, model: Model) -> Array:
+    return np.asarray(cells.values - model.mean.take(cells.indices))
 
 
 def _hermitian(triangles: Array, size: int) -> Array:
@@ -106,10 +109,11 @@ def _hermitian(triangles: Array, size: int) -> Array:
 
 
 def _solve(cells: CompressedRows, model: Model, noise: Array) -> tuple[Posterior, Array]:
-    """The posterior of centred rows, and the covariance matrices of their scores."""
+    """The posterior of some rows, and the covariance matrices of their scores."""
     k, weights, design = len(model.factors), 1 / model.column_noise, model.factors.T
     if not k:
-        misfits, none = cells.matrix(power(cells.values)) @ weights, np.empty((noise.size, 0))
+        misfits = cells.matrix(power(_centred(cells, model))) @ weights
+        none = np.empty((noise.size, 0))
         return Posterior(none, none, misfits, 0 * noise), np.empty((noise.size, 0, 0))
     if is_complex := cells.values.dtype.kind == "c":
         # A complex cell is two real ones, and so is a score.
@@ -121,6 +125,7 @@ def _solve(cells: CompressedRows, model: Model, noise: Array) -> tuple[Posterior
         cells,
         design,
         np.eye(design.shape[1]),
+        shifts=np.ascontiguousarray(model.mean, model.factors.dtype).view(np.float64),
         row_weights=1 / noise,
         column_weights=weights,
         covariance=True,

@@ -3,7 +3,6 @@
 Each starts as its paper does, or carries on from a ``start`` of no higher rank.
 """
 
-from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -17,6 +16,8 @@ from subspan.solvers.published.penalised import Thresholding, thresholder
 from subspan.solvers.published.task import Steps, Task
 
 _QUIET_STEPS = 5  # After a change of rank, slow progress says nothing for this long.
+_ALIKE = 3.0  # Components within this factor of one another can be fitted together.
+_CLEAR = 1.5  # Times the largest singular value of even noise.
 
 
 def iterated_svd_steps(
@@ -42,7 +43,7 @@ def lmafit_steps(task: Task, rank: int, start: Factored, grow_below: float | Non
     residuals = loss.residuals(matrix)
     misfit, omega, delta, age = float(np.linalg.norm(residuals)), 1.0, 1.0, 0
     while True:
-        target = matrix + loss.descent(residuals, omega)
+        target = loss.descended(matrix, residuals, omega)
         left = orthonormal(target @ matrix.right)
         new = Factored(left, target.T @ left)
         new_residuals = loss.residuals(new)
@@ -92,25 +93,32 @@ def optspace_steps(task: Task, rank: int, start: Factored) -> Steps:
         yield task.step(Factored(left @ core, right), misfit, before if age > 1 else np.inf)
 
 
-def spectral_start(task: Task, rank: int, start: Factored) -> tuple[Array, Array, Array]:
+def spectral_start(
+    task: Task, rank: int, start: Factored, most: int = 0
+) -> tuple[Array, Array, Array]:
     """``U, S, V`` for ``start``, with the leading directions of what it misses up to ``rank``.
 
-    Rows and columns with over twice the mean count would dominate those, so they are thinned.
+    Rows and columns with over twice the mean count would dominate those, so they are thinned. The
+    rank may rise to ``most``, by directions that are clear of noise and like the first in size.
     """
+    known = min(start.rank, rank)
     if (extra := rank - start.rank) > 0:
-        cells = task.sampling.cells
+        cells, residuals = task.sampling.cells, task.loss.residuals(start) / task.size
         rows, columns = (np.minimum(2 * n.mean() / np.maximum(n, 1), 1) for n in task.counts)
-        kept = (
-            task.rng.random(cells.indices.size) < rows.repeat(cells.counts) * columns[cells.indices]
+        if min(rows.min(), columns.min()) < 1:
+            shares = rows.repeat(cells.counts) * columns[cells.indices]
+            residuals *= task.rng.random(shares.size) < shares
+        count = max(rank, most) - known
+        thinned = task.loss.descent(residuals)
+        left, values, right = partial_svd(thinned, count, task.rng, 4)
+        edge = np.linalg.norm(residuals) * sum(side**-0.5 for side in task.shape)
+        extra = max(extra, int(np.sum(values > max(values[0] / _ALIKE, _CLEAR * edge))))
+        left, right = (
+            left[:, :extra] - task.centred * left[:, :extra].mean(axis=0),
+            right[:, :extra],
         )
-        thinned = task.loss.descent(task.loss.residuals(start) * kept / task.size)
-        left, _, right = partial_svd(thinned, extra, task.rng, 4)
-        left -= task.centred * left.mean(axis=0)
-        start = replace(
-            start, left=np.hstack([start.left, left]), right=np.hstack([start.right, right])
-        )
+        start = Factored(np.hstack([start.left, left]), np.hstack([start.right, right]))
     (left, first), (right, second) = np.linalg.qr(start.left), np.linalg.qr(start.right)
-    known = rank - max(extra, 0)
     return left, first[:, :known] @ second[:, :known].T, right
 
 

@@ -14,6 +14,7 @@ from subspan.solvers.published.task import Steps, Task
 
 _STALLED = 0.97  # The rank grows when a step leaves this share of the misfit.
 _FLAT = 0.7  # It grows faster when all the steps at the last rank left this share.
+_AT_ONCE = 10  # The most components that join for being plain to see.
 _INNER_TOL = 0.03
 _MOST_INNER_STEPS = 60
 
@@ -22,7 +23,7 @@ def gauss_newton_steps(task: Task, rank: int, start: Factored) -> Steps:
     """Fit the cells within the tangent space at ``U S V'``, and truncate to the rank.
 
     A weak component fitted before the strong ones have settled fastens on a few cells and never
-    lets go. So components join only when progress stalls.
+    lets go. So components join only when progress stalls, and only those of like strength together.
     """
     matrix, residuals = start, task.loss.residuals(start)
     misfit = before = float(np.linalg.norm(residuals))
@@ -31,7 +32,8 @@ def gauss_newton_steps(task: Task, rank: int, start: Factored) -> Steps:
     while True:
         if grown := values.size < rank and misfit >= _STALLED * before:
             extra = 1 + (values.size // 3 if misfit > _FLAT * at_growth else 0)
-            left, core, right = spectral_start(task, min(values.size + extra, rank), matrix)
+            least, most = (min(values.size + more, rank) for more in (extra, _AT_ONCE))
+            left, core, right = spectral_start(task, least, matrix, most)
             turn, values, other = np.linalg.svd(core)
             left, right, at_growth = left @ turn, right @ other.T, misfit
         moves = _tangent_step(task, left, values, right, residuals)

@@ -55,7 +55,7 @@ def _admm(task: Task, rank: int | None) -> Rounds:
     penalty = Spectral(L1(0.1 * task.largest_alpha), thresholder(task, "warm", rank, matrix, 2))
     residuals, multipliers = loss.targets, np.zeros(loss.targets.size)
     while True:
-        matrix = penalty.prox(matrix + loss.descent(residuals + multipliers, step), step)[0]
+        matrix = penalty.prox(loss.descended(matrix, residuals + multipliers, step), step)[0]
         residuals = loss.residuals(matrix)
         multipliers = multipliers + residuals
         yield matrix, residuals, multipliers

@@ -23,6 +23,7 @@ Thresholding = Literal["warm", "frsvt"]
 
 _SWEEPS = 3  # Between proximal steps, which alone can change the rank.
 _WINDOW = 3
+_MOSTLY = 0.5  # Past this share of cells a step halves the error, so the penalty can fall as fast.
 _HANDOVER = 2e-3  # The relative fall of the objective that counts as slow.
 
 
@@ -99,6 +100,8 @@ class Penalised:
     def proximal(self, svd: Thresholding, ratio: float, settle: float, **options: Any) -> Steps:
         """By ``proximal_steps`` with these options, and continuation at this pace."""
         penalty = Spectral(L1(self.alpha), thresholder(self.task, svd, self.rank, self.start))
+        if self.task.density > _MOSTLY:
+            ratio, settle = min(ratio, 0.5), max(settle, 0.05)
         path = self._continuation(ratio, settle)
         steps = proximal_steps(
             self.task.loss, penalty, self.start, continuation=path, gap=self.tol or 0, **options
@@ -193,7 +196,7 @@ def _change_rank(task: Task, matrix: Factored, residuals: Array, penalty: Spectr
     seen = task.loss.targets - residuals
     curvature = seen @ seen / np.vdot(matrix.left, matrix.left) if matrix.rank else task.density
     step = 0.5 / max(curvature, task.density)
-    return penalty.prox(matrix + task.loss.descent(residuals, step), step)[0]
+    return penalty.prox(task.loss.descended(matrix, residuals, step), step)[0]
 
 
 def _aligned(previous: Array, left: Array) -> Array:

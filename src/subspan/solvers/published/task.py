@@ -1,7 +1,7 @@
 """The cells to fit, in the forms that the methods read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isqrt
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS, Cells
 from subspan.linalg.compressed import CompressedRows, count_cells
-from subspan.linalg.factored import Factored, Point
+from subspan.linalg.factored import Factored
 from subspan.linalg.factors import Factors
 from subspan.linalg.threads import Threads
 from subspan.linalg.thresholding import spectral_norm
@@ -22,31 +22,6 @@ from subspan.solvers.limits import LARGEST_RANK
 Steps = Iterator[Step[Factored]]
 
 _FACTOR_ENTRIES = 10_000_000
-
-
-@dataclass(frozen=True)
-class _CentredSampling:
-    """The observed entries less their column's mean. Residuals then have no such means either."""
-
-    sampling: EntrySampling
-    shares: Array  # One over the number of cells in each column.
-
-    def means(self, entries: Array) -> Array:
-        sums = np.bincount(self.sampling.cells.indices, entries, self.shares.size)
-        return np.asarray(self.shares * sums)
-
-    def centred(self, entries: Array) -> Array:
-        return np.asarray(entries - self.means(entries).take(self.sampling.cells.indices))
-
-    def __call__(self, point: Point) -> Array:
-        return self.centred(self.sampling(point))
-
-    def adjoint(self, residuals: Array) -> Point:
-        return self.sampling.adjoint(residuals)  # type: ignore[no-any-return]
-
-    @property
-    def squared_norm(self) -> float:
-        return self.sampling.squared_norm
 
 
 @dataclass(frozen=True)
@@ -132,15 +107,11 @@ class Task:
         return EntrySampling(cells, 1 / (rows.repeat(cells.counts) * columns[cells.indices]))
 
     @cached_property
-    def _centring(self) -> _CentredSampling:
-        return _CentredSampling(self.sampling, 1 / np.maximum(self.counts[1], 1))
-
-    @cached_property
     def loss(self) -> SquaredLoss:
-        values = self.sampling.cells.values
+        sampling, values = self.sampling, self.sampling.cells.values
         if self.centred:
-            return SquaredLoss(self._centring, self._centring.centred(values))
-        return SquaredLoss(self.sampling, values)
+            return SquaredLoss(replace(sampling, centred=True), sampling.centre(values.copy())[0])
+        return SquaredLoss(sampling, values)
 
     @cached_property
     def size(self) -> float:
@@ -167,7 +138,7 @@ class Task:
     def centres(self, matrix: Factored) -> Array:
         if not self.centred:
             return np.zeros(self.shape[1])
-        return self._centring.means(self.sampling.cells.values - self.sampling(matrix))
+        return self.sampling.centre(self.sampling.cells.values - self.sampling(matrix))[1]
 
     def factors(self, matrix: Factored) -> Factors:
         """The fitted values: the matrix without its weights, and with its centres."""

@@ -165,7 +165,8 @@ class Validation:
                 if tried.clearly_beats(best) or (best.setting and tried.error < 0.99 * best.error):
                     best = tried
                 risen = tried.error > 1.02 * best.error and tried.matrix.rank > best.matrix.rank
-                if (risen and done > 2 * best.setting + 10) or done > 10 * best.setting + 100:
+                wait = (1.25 if tried.error > 1.1 * best.error else 2) * best.setting + 10
+                if (risen and done > wait) or done > 10 * best.setting + 100:
                     break
             if step.residual <= stop.tol:
                 return None if best.setting > done / 2 else int(best.setting)
