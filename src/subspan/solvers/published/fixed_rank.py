@@ -105,9 +105,8 @@ def spectral_start(
     if (extra := rank - start.rank) > 0:
         cells, residuals = task.sampling.cells, task.loss.residuals(start) / task.size
         rows, columns = (np.minimum(2 * n.mean() / np.maximum(n, 1), 1) for n in task.counts)
-        if min(rows.min(), columns.min()) < 1:
-            shares = rows.repeat(cells.counts) * columns[cells.indices]
-            residuals *= task.rng.random(shares.size) < shares
+        shares = rows.repeat(cells.counts) * columns[cells.indices]
+        residuals *= task.rng.random(shares.size) < shares
         count = max(rank, most) - known
         thinned = task.loss.descent(residuals)
         left, values, right = partial_svd(thinned, count, task.rng, 4)

@@ -10,7 +10,7 @@ from subspan._typing import Array
 from subspan.linalg.factored import Factored
 from subspan.linalg.ridge import solve_rows
 from subspan.solvers.published.fixed_rank import spectral_start
-from subspan.solvers.published.task import Steps, Task
+from subspan.solvers.published.task import MOSTLY, Steps, Task
 
 _STALLED = 0.97  # The rank grows when a step leaves this share of the misfit.
 _FLAT = 0.7  # It grows faster when all the steps at the last rank left this share.
@@ -23,16 +23,17 @@ def gauss_newton_steps(task: Task, rank: int, start: Factored) -> Steps:
     """Fit the cells within the tangent space at ``U S V'``, and truncate to the rank.
 
     A weak component fitted before the strong ones have settled fastens on a few cells and never
-    lets go. So components join only when progress stalls, and only those of like strength together.
+    lets go. So components join only when progress stalls. Where most cells are observed, those
+    of like strength join together.
     """
     matrix, residuals = start, task.loss.residuals(start)
     misfit = before = float(np.linalg.norm(residuals))
-    at_growth = np.inf
+    at_growth, at_once = np.inf, _AT_ONCE if task.density > MOSTLY else 0
     left, values, right = start.svd()
     while True:
         if grown := values.size < rank and misfit >= _STALLED * before:
             extra = 1 + (values.size // 3 if misfit > _FLAT * at_growth else 0)
-            least, most = (min(values.size + more, rank) for more in (extra, _AT_ONCE))
+            least, most = (min(values.size + more, rank) for more in (extra, at_once))
             left, core, right = spectral_start(task, least, matrix, most)
             turn, values, other = np.linalg.svd(core)
             left, right, at_growth = left @ turn, right @ other.T, misfit

@@ -17,13 +17,12 @@ from subspan.penalties import L1, Spectral
 from subspan.solvers.iteration import Result, Step
 from subspan.solvers.limits import SINGLE_PRECISION_NOISE, next_rank
 from subspan.solvers.proximal import Certificate, lower_bound, proximal_steps
-from subspan.solvers.published.task import Steps, Task
+from subspan.solvers.published.task import MOSTLY, Steps, Task
 
 Thresholding = Literal["warm", "frsvt"]
 
 _SWEEPS = 3  # Between proximal steps, which alone can change the rank.
 _WINDOW = 3
-_MOSTLY = 0.5  # Past this share of cells a step halves the error, so the penalty can fall as fast.
 _HANDOVER = 2e-3  # The relative fall of the objective that counts as slow.
 
 
@@ -100,7 +99,7 @@ class Penalised:
     def proximal(self, svd: Thresholding, ratio: float, settle: float, **options: Any) -> Steps:
         """By ``proximal_steps`` with these options, and continuation at this pace."""
         penalty = Spectral(L1(self.alpha), thresholder(self.task, svd, self.rank, self.start))
-        if self.task.density > _MOSTLY:
+        if self.task.density > MOSTLY:  # The penalty can fall as fast as the error.
             ratio, settle = min(ratio, 0.5), max(settle, 0.05)
         path = self._continuation(ratio, settle)
         steps = proximal_steps(

@@ -21,6 +21,7 @@ from subspan.solvers.limits import LARGEST_RANK
 
 Steps = Iterator[Step[Factored]]
 
+MOSTLY = 0.5  # Past this share of cells, filling the gaps and truncating about halves the error.
 _FACTOR_ENTRIES = 10_000_000
 
 
