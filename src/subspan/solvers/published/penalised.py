@@ -17,7 +17,7 @@ from subspan.penalties import L1, Spectral
 from subspan.solvers.iteration import Result, Step
 from subspan.solvers.limits import SINGLE_PRECISION_NOISE, next_rank
 from subspan.solvers.proximal import Certificate, lower_bound, proximal_steps
-from subspan.solvers.published.task import Steps, Task
+from subspan.solvers.published.task import MOSTLY, Steps, Task
 
 Thresholding = Literal["warm", "frsvt"]
 
@@ -99,6 +99,8 @@ class Penalised:
     def proximal(self, svd: Thresholding, ratio: float, settle: float, **options: Any) -> Steps:
         """By ``proximal_steps`` with these options, and continuation at this pace."""
         penalty = Spectral(L1(self.alpha), thresholder(self.task, svd, self.rank, self.start))
+        if self.task.density > MOSTLY:  # The penalty can fall as fast as the error.
+            ratio, settle = min(ratio, 0.5), max(settle, 0.05)
         path = self._continuation(ratio, settle)
         steps = proximal_steps(
             self.task.loss, penalty, self.start, continuation=path, gap=self.tol or 0, **options
@@ -193,7 +195,7 @@ def _change_rank(task: Task, matrix: Factored, residuals: Array, penalty: Spectr
     seen = task.loss.targets - residuals
     curvature = seen @ seen / np.vdot(matrix.left, matrix.left) if matrix.rank else task.density
     step = 0.5 / max(curvature, task.density)
-    return penalty.prox(matrix + task.loss.descent(residuals, step), step)[0]
+    return penalty.prox(task.loss.descended(matrix, residuals, step), step)[0]
 
 
 def _aligned(previous: Array, left: Array) -> Array:
