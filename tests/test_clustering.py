@@ -19,7 +19,6 @@ from subspan.linalg.threads import Threads
 from subspan.metrics import mislabelled, subspace_error
 from subspan.solvers.union import solution
 from subspan.solvers.union.affinities import SelfExpression
-from subspan.solvers.union.graphs import expecting_separate_clusters
 from subspan.solvers.union.mixture import Settings, log_likelihoods, refine
 from subspan.solvers.union.proposals import by_self_expression, finalists, one_cluster
 from subspan.solvers.union.repairs import repaired
@@ -151,9 +150,8 @@ def test_mends_one_subspace_in_two_clusters_and_two_in_one():
     rows, wrong = rows_of(X), np.where(labels == 0, np.arange(180) % 2, 2)
     stuck = refine(rows, wrong, settings(3))
     assert mislabelled(labels, stuck.labels) > 0.3
-    with expecting_separate_clusters():
-        spectra = by_self_expression(rows, one_cluster(rows, settings(3)).subspaces[0], settings(3))
-        mended = repaired(rows, stuck, finalists(spectra, settings(3))[0].graph, settings(3))
+    spectra = by_self_expression(rows, one_cluster(rows, settings(3)).subspaces[0], settings(3))
+    mended = repaired(rows, stuck, finalists(spectra, settings(3))[0].graph, settings(3))
     assert mislabelled(labels, mended.labels) == 0
 
 

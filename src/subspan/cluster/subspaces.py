@@ -7,12 +7,13 @@ from sklearn.base import BaseEstimator, ClusterMixin, OneToOneFeatureMixin, Tran
 from sklearn.exceptions import NotFittedError
 
 from subspan._convergence import warn_unconverged
-from subspan._parameters import check_choice, check_count, check_positive, make_rng
+from subspan._parameters import check_choice, check_count, check_positive, make_rng, refuse_weights
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
 from subspan.linalg.fingerprints import find_twins, fingerprints
 from subspan.linalg.threads import threads
 from subspan.observations import Axis, Observations
+from subspan.observations.features import FeaturesInMixin
 from subspan.observations.labels import as_labels
 from subspan.scaling import Scaling
 from subspan.solvers.union.mixture import Settings
@@ -22,6 +23,7 @@ from subspan.solvers.union.subspace import Rules
 
 
 class SubspaceClustering(
+    FeaturesInMixin,
     ClusterMixin,  # type: ignore[misc]
     OneToOneFeatureMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
@@ -152,10 +154,6 @@ class SubspaceClustering(
         self._low, self._high = scaling.low, scaling.high
         self._hashes = fingerprints(data.cells)
         self._order = self._hashes.argsort(kind="stable")
-        self.n_features_in_ = data.shape[1]
-        self.__dict__.pop("feature_names_in_", None)
-        if data.column_labels is not None and data.column_labels.inferred_type == "string":
-            self.feature_names_in_ = data.column_labels.to_numpy(object)
         if not found.mixture.converged:
             warn_unconverged(self, self.max_iter, stacklevel=3)
         return found
@@ -260,6 +258,5 @@ def known_positions(axis: Axis, ids: Any) -> Array:
 
 def _unweighted(X: Any) -> Observations:
     data = Observations(X)
-    if data.cells.roots is not None:
-        raise ValueError("Subspace clustering takes no cell weights.")
+    refuse_weights(data.weights, "Subspace clustering")
     return data

@@ -1,23 +1,18 @@
 """Sparse graphs of neighbours, and their spectral partitions."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import qr
 from scipy.sparse import csr_array
-from sklearn import config_context
-from sklearn.cluster import k_means
-from sklearn.manifold import spectral_embedding
 
-from subspan._kernels.select import largest_per_row
 from subspan._typing import Array
+from subspan.linalg.blocks import blocks
+from subspan.solvers.union.laplacian import lowest_eigenpairs
 from subspan.solvers.union.mixture import with_every_label
-from subspan.solvers.union.rows import blocks
 
-_FACTORED_ROWS = 600  # ARPACK factors the Laplacian, which fills in: 3 s at 3,000 rows.
+_COSINES = 400_000  # Held at once.
+_LLOYD_ROUNDS = 30
 _RESOLUTION = 1e-3  # Cuts below this are all as good as none.
 WEAK_LINK = 0.005  # Eigenvalues below this all mark a cluster.
 
@@ -34,12 +29,14 @@ class Neighbours(NamedTuple):
         points, count = unit_rows(points).astype(np.float32), min(count, len(points) - 1)
         positions = np.empty((len(points), count), np.int32)
         similarities = np.empty(positions.shape)
-        for block in blocks(len(points), len(points)):
+        for block in blocks(len(points), max(_COSINES // len(points), 64)):
             cosines = points[block] @ points.T
             np.abs(cosines, out=cosines)
             np.fill_diagonal(cosines[:, block], -1)
-            largest_per_row(cosines, np.empty(count, np.float32), positions[block])
-            similarities[block] = np.take_along_axis(cosines, positions[block], axis=1)
+            each = np.arange(len(cosines))[:, None]
+            nearest = cosines.argpartition(-count, axis=1)[:, -count:]
+            positions[block] = nearest[each, cosines[each, nearest].argsort(axis=1)[:, ::-1]]
+            similarities[block] = cosines[each, positions[block]]
         return cls(positions, similarities)
 
     def graph(self, count: int, power: float) -> csr_array:
@@ -69,34 +66,31 @@ class Spectrum(NamedTuple):
 
     @classmethod
     def of(cls, graph: csr_array, most_clusters: int, rng: np.random.Generator) -> Self:
-        n, degrees = graph.shape[0], graph.sum(axis=1)
-        count = min(most_clusters + 1, n)
-        is_small = n <= _FACTORED_ROWS and count < n - 1
-        vectors = spectral_embedding(
-            graph,
-            n_components=count,
-            eigen_solver="arpack" if is_small else "lobpcg",
-            eigen_tol=1e-6 if is_small else 1e-3,
-            random_state=int(rng.integers(2**31)),
-            drop_first=False,
-        )
-        values = 1 - (vectors * (graph @ vectors)).sum(axis=0) / (degrees @ np.square(vectors))
-        order = values.argsort()
-        return cls(graph, np.maximum(values[order], 0), vectors[:, order])
+        values, vectors = lowest_eigenpairs(graph, min(most_clusters + 1, graph.shape[0]), rng)
+        return cls(graph, np.maximum(values, 0), vectors)
 
     def rises(self) -> Array:
         """For 2 clusters, 3 and so on, the log of the next eigenvalue over the last of theirs."""
         return np.diff(np.log(self.values + WEAK_LINK))[1:]
 
     def partition(self, n_clusters: int) -> Partition:
-        """k-means on the directions of the rows, from the most nearly orthogonal ones."""
-        points = unit_rows(self.vectors[:, :n_clusters])
-        seeds = points[qr(points.T, mode="r", pivoting=True)[1][:n_clusters]]
-        with config_context(assume_finite=True, skip_parameter_validation=True):
-            labels = k_means(points, n_clusters, init=seeds, n_init=1)[1]
-        labels = with_every_label(labels, n_clusters)
+        """By k-means on the directions of the rows (Ng, Jordan and Weiss, 2002)."""
+        labels = _k_means(unit_rows(self.vectors[:, :n_clusters]))
         gap = np.ptp(self.values[n_clusters - 1 : n_clusters + 1])
         return Partition(labels, float(gap / (cut(self.graph, labels) + _RESOLUTION)), self.graph)
+
+
+def _k_means(points: Array) -> Array:
+    """A cluster for each coordinate, by Lloyd's steps from the most nearly orthogonal points."""
+    count, labels = points.shape[1], np.empty(0)
+    centres = points[qr(points.T, mode="r", pivoting=True, check_finite=False)[1][:count]]
+    for _ in range(_LLOYD_ROUNDS):
+        before, labels = labels, (points @ centres.T - np.vecdot(centres, centres) / 2).argmax(1)
+        labels = with_every_label(labels, count)
+        if np.array_equal(labels, before):
+            break
+        centres = np.eye(count)[labels].T @ points / np.bincount(labels)[:, None]
+    return labels
 
 
 def cut(graph: csr_array, labels: Array) -> float:
@@ -115,12 +109,3 @@ def modularity(graph: csr_array, labels: Array) -> float:
 
 def unit_rows(points: Array) -> Array:
     return np.asarray(points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-300))
-
-
-@contextmanager
-def expecting_separate_clusters() -> Iterator[None]:
-    """For spectral steps: scikit-learn warns of a graph in pieces, which is what we hope for."""
-    with warnings.catch_warnings():
-        for start in "Graph is not fully connected", "Exited ", "Number of distinct clusters":
-            warnings.filterwarnings("ignore", start, UserWarning)
-        yield

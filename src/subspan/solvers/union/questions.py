@@ -7,7 +7,7 @@ import numpy as np
 from subspan._typing import Array
 from subspan.linalg.threads import Threads
 from subspan.solvers.union.answers import Answers
-from subspan.solvers.union.graphs import Spectrum, expecting_separate_clusters
+from subspan.solvers.union.graphs import Spectrum
 from subspan.solvers.union.mixture import Mixture, Settings, assign, fitted, members, refine
 from subspan.solvers.union.solution import Clustering
 
@@ -38,9 +38,8 @@ def _partitioned(start: Clustering, answers: Answers, settings: Settings) -> Arr
     if start.graph is None:
         return start.mixture.labels
     if count > 1:
-        with expecting_separate_clusters():
-            graph = answers.edited(start.graph, searched)
-            labels = Spectrum.of(graph, count, settings.rng).partition(count).labels
+        graph = answers.edited(start.graph, searched)
+        labels = Spectrum.of(graph, count, settings.rng).partition(count).labels
     if searched.size < rows.shape[0]:
         mixture = fitted(
             rows.take(searched), labels, np.ones(labels.size), [None] * count, settings

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from subspan._typing import Array
+from subspan.linalg.blocks import blocks
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.factors import Factors
@@ -80,7 +81,8 @@ class CompleteRows:
             )
             outside[block] = np.maximum(self.squares[block, None] - explained, 0)
 
-        threads.run([partial(measure, block) for block in blocks(len(inside), 4 * strengths.size)])
+        height = _BLOCK // (4 * strengths.size)
+        threads.run([partial(measure, block) for block in blocks(len(inside), height)])
         return Distances(inside, outside, np.add.reduceat(np.log1p(strengths), starts)[None])
 
     def fit(
@@ -146,7 +148,7 @@ class GappyRows:
 
         def measure(k: int) -> None:
             design, d = subspaces[k].loadings, subspaces[k].dimension
-            for block in blocks(self.shape[0], d * d):
+            for block in blocks(self.shape[0], _BLOCK // d**2):
                 z, _, misfits, roots = solve_rows(
                     self._block(block), design, np.eye(d), covariance=True
                 )
@@ -243,12 +245,6 @@ def as_rows(cells: Cells) -> Rows:
         if not np.isnan(table).any():
             return CompleteRows(table)
     return GappyRows(cells.by_row())
-
-
-def blocks(n_rows: int, width: int) -> list[slice]:
-    """Runs of rows, for work that holds ``width`` numbers for each."""
-    step = max(_BLOCK // max(width, 1), 1)
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
 
 
 def _reach(near: Subspace | None) -> int:

@@ -11,7 +11,6 @@ from subspan.linalg.factors import Factors
 from subspan.linalg.fingerprints import fingerprints
 from subspan.linalg.threads import Threads
 from subspan.progress import report
-from subspan.solvers.union.graphs import expecting_separate_clusters
 from subspan.solvers.union.mixture import Mixture, Settings, assign, members, refine, trimmed
 from subspan.solvers.union.repairs import with_strays_gathered
 from subspan.solvers.union.rows import Rows
@@ -125,16 +124,15 @@ def cluster(cells: Cells, method: Method, settings: Settings) -> Clustering:
     sample = data.rows.take(searched)
     settings = settings._replace(rules=settings.rules._replace(least_noise=least_noise(sample)))
     rough = settings._replace(tol=max(settings.tol, _SEARCH_TOL), max_iter=_SEARCH_ROUNDS)
-    with expecting_separate_clusters():
-        mixture, factors, graph = search(sample, method, rough)
-        data = data._replace(rows=data.rows.scaled(np.ones(copies.size), factors))
-        rows = data.rows if distinct.size == copies.size else data.rows.take(distinct)
-        if searched.size < distinct.size:
-            report("assigning all rows", 0)
-            labels = assign(rows, mixture.subspaces, mixture.sizes, settings.threads)
-            labels[copies[searched]] = mixture.labels
-            mixture = refine(rows, labels, rough._replace(max_iter=1), mixture.subspaces)
-            mixture = with_strays_gathered(rows, mixture, rough)
+    mixture, factors, graph = search(sample, method, rough)
+    data = data._replace(rows=data.rows.scaled(np.ones(copies.size), factors))
+    rows = data.rows if distinct.size == copies.size else data.rows.take(distinct)
+    if searched.size < distinct.size:
+        report("assigning all rows", 0)
+        labels = assign(rows, mixture.subspaces, mixture.sizes, settings.threads)
+        labels[copies[searched]] = mixture.labels
+        mixture = refine(rows, labels, rough._replace(max_iter=1), mixture.subspaces)
+        mixture = with_strays_gathered(rows, mixture, rough)
     mixture = refine(rows, mixture.labels, settings, mixture.subspaces)
     mixture = mixture.for_rows(copies).in_order_of_appearance()
     settings = settings._replace(threads=Threads())  # The caller's threads end with its call.
