@@ -73,6 +73,15 @@ def test_several_targets_with_gaps_and_few_lines(homes, summary):
     assert summary(f"{FIT} --method least-squares")["targets"]["price"]["rmse"] is None
 
 
+def test_a_nearly_empty_target_hides_no_other_error(homes, run, summary):
+    homes.assign(rent=homes["price"].where(homes.index == 5)).to_csv("two.csv", index=False)
+    command = "regress two.csv --target price --target rent --feature area"
+    errors = summary(command)["targets"]
+    assert errors["price"]["rmse"] < errors["price"]["rmse_of_mean"]
+    assert errors["rent"]["rmse"] is None
+    assert "Too few values to cross-validate: rent." in run(command).stdout
+
+
 def test_gaps_in_predictors_stop_it_unless_skipped(homes, run, results, summary):
     homes.loc[2, "age"] = homes.loc[4, "price"] = np.nan
     homes.to_csv("homes.csv", index=False)

@@ -110,7 +110,7 @@ def test_gaps_hide_neither_the_noise_nor_the_rank(rng):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"n_components": 3}, "limit of 2"),
+        ({"n_components": 3}, "above 2"),
         ({"noise_covariance": np.ones((2, 2))}, "positive definite 2 x 2"),
         ({"noise_covariance": "some"}, "must be one of"),
     ],

@@ -86,7 +86,7 @@ def test_the_intervals_cover():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"method": "rank", "n_components": 9}, "limit of 8"),
+        ({"method": "rank", "n_components": 9}, "above 8"),
         ({"method": "nuclear", "n_components": 2}, "is for method='rank'"),
         ({"method": "schatten", "p": 1}, "between 0 and 1"),
         ({"coef_shape": (8, 10)}, r"shape \(8, 10\), got \(10, 8\)"),
@@ -117,3 +117,12 @@ def test_refuses_what_is_too_large(method, shape, message):
     X = sparse.csr_array((3, shape[0] * shape[1]))
     with pytest.raises(ValueError, match=message):
         TraceRegression(method, coef_shape=shape).fit(X, [1, 2, 3])
+
+
+@pytest.mark.parametrize("X", [np.zeros((30, 12)), sparse.csr_array(np.full((30, 12), 0.1))])
+def test_sampling_learns_nothing_from_equal_matrices(X, rng):
+    y = 5 + rng.standard_normal(30)
+    model = TraceRegression("bayes", coef_shape=(3, 4), random_state=0).fit(X, y)
+    assert not model.coef_.any()
+    assert np.isinf(model.coef_interval()).all()
+    assert_allclose([model.intercept_, model.noise_variance_], [y.mean(), y.var(ddof=1)])

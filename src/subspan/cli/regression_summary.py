@@ -66,13 +66,17 @@ def _coefficients(model: Any, samples: Samples) -> pd.DataFrame:
 
 
 def _held_out_errors(model: Any, samples: Samples, seed: int) -> dict[str, dict[str, float]]:
-    """Each fold makes the whole fit again, tuning included. One that cannot leaves no error."""
+    """Each fold makes the whole fit again, tuning included. One that cannot leaves no error.
+
+    A target with no values to train on has no error either, but the others keep theirs.
+    """
     X, Y = samples.X.to_numpy(), samples.Y.to_numpy()
     predicted, means = np.full((2, *Y.shape), np.nan)
     groups = pd.factorize(samples.tasks[0])[0] if samples.tasks else None
     for train, test in make_folds(len(X), np.random.default_rng(seed), groups):
         means[test] = samples.Y.iloc[train].mean()
-        y = Y[train] if Y.shape[1] > 1 else Y[train, 0]
+        is_empty = np.isnan(Y[train]).all(axis=0)
+        y = np.where(is_empty, 0, Y[train]) if Y.shape[1] > 1 else Y[train, 0]
         try:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 fit = clone(model).fit(X[train], y, *(tasks[train] for tasks in samples.tasks))
@@ -80,7 +84,7 @@ def _held_out_errors(model: Any, samples: Samples, seed: int) -> dict[str, dict[
             predicted[:] = means[:] = np.nan
             break
         values = fit.predict(X[test], *(tasks[test] for tasks in samples.tasks))
-        predicted[test] = values.reshape(test.size, -1)
+        predicted[test] = np.where(is_empty, np.nan, values.reshape(test.size, -1))
     return {
         name: {"rmse": rmse(Y[:, j], predicted[:, j]), "rmse_of_mean": rmse(Y[:, j], means[:, j])}
         for j, name in enumerate(samples.Y.columns)
@@ -109,6 +113,8 @@ def describe(summary: dict[str, Any]) -> Iterator[str]:
     rows = [[name, *map(figure, errors.values())] for name, errors in summary["targets"].items()]
     if any(row[1] for row in rows):
         yield from aligned([["target", "cross-validated RMSE", "of the mean alone"], *rows])
+        if sparse := [name for name, error, _ in rows if not error]:
+            yield printable(f"Too few values to cross-validate: {listed(sparse)}.")
     else:
         yield "There are too few lines to cross-validate this method."
 

@@ -38,7 +38,8 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _training_data(self, X: Any, y: Any) -> tuple[Any, Array]:
         """Doubles, all finite. Only an estimator of several responses takes gaps in them."""
         if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) > 1:
-            validate_data(self, X, y, skip_check_array=True)  # Its checks outlast a small fit.
+            self.n_features_in_ = X.shape[1]  # scikit-learn's checks outlast a small fit.
+            vars(self).pop("feature_names_in_", None)
         else:
             design = self._design_checks() | {"ensure_min_samples": 2}
             checks = design, _NUMBERS | {"ensure_2d": False}

@@ -85,7 +85,7 @@ class LeastSquares(_Unpenalised):
         data, fit = self._solve(X, y)
         self.coef_, self.df_residual_ = fit.coef, fit.df_residual
         self.intercept_ = float(data.mean - data.units.centres @ fit.coef)
-        self.aliased_ = ~np.isin(np.arange(fit.coef.size), fit.kept)
+        self.aliased_ = ~fit.is_kept
         self.noise_variance_ = float(self.noise_variance or fit.residual / fit.df_residual)
         self.r_squared_ = fit.explained / (fit.explained + fit.residual or 1)
         self.risk_ = self.noise_variance_ * (data.n - fit.df_residual) / data.n

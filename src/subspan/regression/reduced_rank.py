@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import r2_score
 
-from subspan._parameters import check_choice, check_count, check_positive, make_rng
+from subspan._parameters import check_choice, check_count, check_positive, check_rank, make_rng
 from subspan._typing import Array
 from subspan.linalg.threads import threads
 from subspan.regression._linear import LinearRegressor, unmasked
@@ -117,8 +117,11 @@ class ReducedRankRegression(LinearRegressor):
             raise ValueError(f"The response {j if names is None else names[j]!r} has no values.")
         responses = Units.of_observed(Y, centre=intercept)
         varies = responses.varies
+        rank = self.n_components
+        if rank is not None:
+            rank = check_rank(rank, 0, n_features=X.shape[1], n_targets=Y.shape[1])
         request = Request(
-            self._rank(X.shape[1], Y.shape[1]),
+            rank,
             None if self.alpha is None else check_positive("alpha", self.alpha, or_zero=True),
             self._noises(responses),
             intercept,
@@ -162,17 +165,6 @@ class ReducedRankRegression(LinearRegressor):
         weights = ~np.isnan(Y.T) * (1 if sample_weight is None else np.asarray(sample_weight))
         columns = zip(np.nan_to_num(Y.T), predicted.reshape(Y.shape).T, weights, strict=True)
         return float(np.mean([r2_score(a, b, sample_weight=w) for a, b, w in columns if w.any()]))
-
-    def _rank(self, n_features: int, n_targets: int) -> int | None:
-        if self.n_components is None:
-            return None
-        if check_count("n_components", self.n_components, 0) > min(n_features, n_targets):
-            raise ValueError(
-                f"n_components={self.n_components} is above the limit of "
-                f"{min(n_features, n_targets)} for n_features={n_features} and "
-                f"n_targets={n_targets}."
-            )
-        return int(self.n_components)
 
     def _noises(self, responses: Units) -> list[NoiseModel]:
         """The noise models to try, for the standardised responses that vary."""

@@ -52,9 +52,11 @@ class BestSubset(LinearRegressor):
 
     Notes
     -----
-    A local search by additions, removals and swaps gives a first subset. Branch and bound then
-    drops features from the full model, at ``O(p^2)`` a node. Past 250 features there is only the
-    local search. No standard errors are given: those of least squares do not allow for selection.
+    Branch and bound drops features from the full model, at ``O(p^2)`` a node. If that takes long,
+    a local search by additions, removals and swaps gives it a subset to beat. Past 250 features
+    there is only the local search.
+
+    No standard errors are given: those of least squares do not allow for selection.
 
     Examples
     --------
@@ -102,7 +104,7 @@ class BestSubset(LinearRegressor):
         best = best_subset(data.root[:, usable], data.target / total**0.5, criterion, budget)
 
         fit = LeastSquaresFit.of(data, usable[best.columns])
-        self.coef_, self.support_ = fit.coef, np.isin(np.arange(fit.coef.size), fit.kept)
+        self.coef_, self.support_ = fit.coef, fit.is_kept
         self.intercept_ = float(data.mean - data.units.centres @ fit.coef)
         values = total * np.array([best.cost, best.bound])
         if self.noise_variance is None:

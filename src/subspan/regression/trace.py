@@ -8,7 +8,7 @@ from scipy.sparse.linalg import LinearOperator
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from subspan._parameters import check_choice, check_count, check_positive, check_share, make_rng
+from subspan._parameters import check_choice, check_count, check_positive, check_rank, check_share, make_rng
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS
 from subspan.linalg.threads import threads
@@ -213,11 +213,8 @@ class TraceRegression(LinearRegressor):
             alpha = None if self.alpha is None else check_positive("alpha", self.alpha)
             return paths.Schatten(scale, self.p if method == "schatten" else 1), alpha
         rank = self.n_components
-        if rank is not None and check_count("n_components", rank, 1) > min(scale.shape):
-            raise ValueError(
-                f"n_components={rank} is above the limit of {min(scale.shape)} for matrices of "
-                f"shape {scale.shape}."
-            )
+        if rank is not None:
+            check_rank(rank, 1, M=scale.shape[0], N=scale.shape[1])
         return paths.Ranks(scale), rank
 
 

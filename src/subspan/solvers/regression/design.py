@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_solve, lapack, qr
+from scipy.linalg import cho_solve, lapack
 
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS
@@ -104,7 +104,8 @@ class Triangle(NamedTuple):
         offsets = np.abs(self.units.centres[kept]) * np.sqrt(self.n) / self.units.scales[kept]
         tolerances = _ALIASED + _ROUNDING * np.maximum.accumulate(offsets)
         factor = triangular(np.column_stack([self.root[:, kept], self.target]))
-        j = 0
+        pivots = np.abs(factor.diagonal()[: kept.size])
+        j = int(np.append(pivots < tolerances[: pivots.size], True).argmax())
         while j < min(kept.size, len(factor)):
             if abs(factor[j, j]) >= tolerances[j]:
                 j += 1
@@ -113,7 +114,7 @@ class Triangle(NamedTuple):
             rest = triangular(factor[j:, j:])
             factor[j:, j:] = 0
             factor[j : j + len(rest), j:] = rest
-        return kept[:j], factor[:, [*range(j), -1]]
+        return kept[:j], factor if j == kept.size else factor[:, [*range(j), -1]]
 
 
 def compress(X: Any, Y: Array) -> tuple[Array, Array]:
@@ -188,4 +189,13 @@ def _root(data: _Augmented) -> Array:
 
 def triangular(matrix: Array) -> Array:
     """The triangular factor of a QR decomposition."""
-    return np.asarray(qr(matrix, mode="r", check_finite=False)[0][: matrix.shape[1]])
+    if not matrix.size:
+        return matrix[: matrix.shape[1]].copy()
+    factor = lapack.dgeqrf(matrix, 32 * matrix.shape[1])[0][: matrix.shape[1]]
+    factor[np.arange(len(factor))[:, None] > np.arange(matrix.shape[1])] = 0
+    return np.array(factor, order="C")
+
+
+def inverse(triangle: Array) -> Array:
+    """Of an upper triangle. SciPy's checks would take longer than LAPACK on a small one."""
+    return np.asarray(lapack.dtrtri(triangle)[0]) if triangle.size else triangle

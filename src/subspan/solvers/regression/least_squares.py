@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from subspan._typing import Array
 from subspan.solvers.regression.design import Triangle
@@ -22,6 +22,10 @@ class LeastSquaresFit(NamedTuple):
     residual: float
     df_residual: int
 
+    @property
+    def is_kept(self) -> Array:
+        return np.bincount(self.kept, minlength=self.coef.size) > 0
+
     @classmethod
     def of(cls, data: Triangle, columns: Array | None = None) -> Self:
         p = data.root.shape[1]
@@ -29,7 +33,8 @@ class LeastSquaresFit(NamedTuple):
         rank, target = kept.size, factor[:, -1]
         coef, spread = np.zeros(p), np.zeros((p, rank))
         if rank:
-            solved = solve_triangular(factor[:rank, :rank], np.c_[np.eye(rank), target[:rank]])
+            sides = np.column_stack([np.eye(rank), target[:rank]])
+            solved = lapack.dtrtrs(factor[:rank, :rank], sides)[0]
             solved /= data.units.scales[kept, None]
             spread[kept], coef[kept] = solved[:, :-1], solved[:, -1]
         explained, residual = (float(part @ part) for part in (target[:rank], target[rank:]))

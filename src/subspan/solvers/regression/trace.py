@@ -45,6 +45,12 @@ class Covariates:
             return float(np.vdot(entries, entries))
         return 1.01 * self.design.squared_norm
 
+    @property
+    def varies(self) -> bool:
+        """Whether the matrices differ from one another or, with no intercept, from zero."""
+        probes = self.design(np.random.default_rng(0).standard_normal(self.shape))
+        return bool(np.abs(self.centre(probes)).max() > 1e-13 * np.abs(probes).max())
+
     def loss(self, rows: Array | slice = slice(None)) -> SquaredLoss:
         """Half the mean squared error on some rows."""
         targets = self.centre(self.y[rows] - self.y[0] * self.intercept)

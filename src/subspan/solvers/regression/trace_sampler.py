@@ -60,10 +60,13 @@ def sample(
     check_size(data, rank)
     targets = data.loss().targets
     y_size = float(np.sqrt(np.mean(targets**2)))
+    zero, df = Factored.zeros(data.shape), targets.size - data.intercept
+    if not data.varies:  # The draws would come from the prior, which is vague and has mean zero.
+        unbounded = np.full(data.shape, np.inf)
+        return Posterior(zero.toarray(), unbounded, float(targets @ targets) / df, [zero])
     if not y_size:
-        zero = Factored.zeros(data.shape)
         return Posterior(zero.toarray(), zero.toarray(), 0.0, [zero])
-    y, gain, df = targets / y_size, entry_size / y_size, targets.size - data.intercept
+    y, gain = targets / y_size, entry_size / y_size
 
     left, values, right = start.svd() if start.rank else (start.left, np.empty(0), start.right)
     factors = [0.1 * rng.standard_normal((size, rank)) for size in data.shape]
