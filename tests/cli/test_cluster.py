@@ -35,12 +35,17 @@ def test_writes_clusters_and_the_filled_table(run, data):
     assert np.allclose(read("full.csv").iloc[:, 1:], TRUTH, atol=1e-4)
 
 
+def test_json_alone_prints_only_the_summary(run):
+    assert json.loads(run("cluster data.csv --json").stdout)["n_clusters"] == 2
+
+
 def test_clusters_the_rows_of_a_list(run, data):
     data.stack().dropna().sample(frac=1, random_state=0).to_csv("data.csv")
     shown = run(f"{ASK} 1 --long", stdin="?\n").stderr
     out = read("out.csv")
     assert mislabelled(LABELS[out["row"].astype(int)], out["cluster"]) == 0
     assert read("a.csv")["first"][0] in shown
+    assert "left out" not in shown
 
 
 def test_keeps_answers_and_goes_on_from_them(run):
@@ -144,7 +149,7 @@ def test_a_faulty_file_of_answers_is_named_and_left_alone(run, text, message):
         ("--ask 3 --answers a.csv -o a.csv", "in use"),
         ("--ask 3 --answers a.xlsx", "plain CSV"),
         ("-o data.csv", "in use"),
-        ("--json", "standard output"),
+        ("--completed -", "Standard output"),
         ("--method other", "method must be"),
     ],
 )

@@ -64,10 +64,8 @@ def cluster(
     from subspan.io.answers import AnswerFile
 
     output = None if str(output) == "-" else output
-    if output is None and (json or str(completed) == "-"):
-        raise ValueError("The clusters need standard output, so name a file for them with -o.")
-    if json and str(completed) == "-":
-        raise ValueError("--json needs standard output, so name a file for --completed.")
+    if str(completed) == "-" and (json or output is None):
+        raise ValueError("Standard output is taken, so name a file for --completed.")
     if ask and (answers is None or "-" in (str(file), str(answers))):
         raise ValueError(
             "--ask needs the data in a file, and --answers FILE to keep the answers in."
@@ -103,12 +101,13 @@ def cluster(
 
     if completed:
         io.write_table(table, model.predict_entries(*table.ids(table.gaps)), completed)
-    io.write_frame(clusters, output)
+    if output or not json:
+        io.write_frame(clusters, output)
     summary = _summary(table, model, clusters)
     if json:
         print_json(summary)
     else:
-        lines = [span(table.line_numbers), *_in_words(summary), *wrote(output, completed)]
+        lines = [span(table.line_numbers), "", *_in_words(summary), *wrote(output, completed)]
         tell(lines, running.quiet)
 
 
@@ -162,7 +161,7 @@ def _in_words(summary: dict[str, Any]) -> Iterator[str]:
     size = f"{counted(summary['n_rows'], 'row')} of {counted(summary['n_columns'], 'column')}"
     advice = " That number is an estimate; --n-clusters sets it." * summary["estimated"]
     yield f"Put {size} in {counted(summary['n_clusters'], 'cluster')}.{advice}"
-    roles = ("measurement", "blank", "row", "column", "value")
+    roles = ("measurement", "blank", "row id", "column id", "value")
     if unused := [
         f"{c['name']} ({c['role']})" for c in summary["columns"] if c["role"] not in roles
     ]:

@@ -24,6 +24,7 @@ _METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "reduced-rank": ("ReducedRankRegression", {}),
     "multi-task": ("MultiTaskRegression", {}),
 }
+_METHOD_HELP = f"One of {', '.join(_METHODS)}. aic and bic find the best subset of predictors."
 _SAMPLES_PER_FEATURE = 3  # With no more, least squares errs by half the noise variance or worse.
 
 
@@ -40,7 +41,7 @@ def regress(
     ] = None,
     category: Annotated[list[str] | None, _columns("A predictor whose values are labels.")] = None,
     task: Annotated[str | None, _columns("Fit a related regression for each label in it.")] = None,
-    method: Annotated[str | None, Option(metavar="NAME", help=f"{', '.join(_METHODS)}.")] = None,
+    method: Annotated[str | None, Option(metavar="NAME", help=_METHOD_HELP)] = None,
     alpha: Annotated[
         float | None, Option(metavar="NUMBER", help="The penalty. By default it is found.")
     ] = None,
@@ -62,6 +63,8 @@ def regress(
     By default: least-squares, or ridge if there are few lines; reduced-rank for several targets;
     multi-task with --task.
     """
+    from threadpoolctl import threadpool_limits
+
     from subspan import io
     from subspan.cli.regression_summary import describe, summarise
     from subspan.io.samples import read_new_samples, read_samples
@@ -83,10 +86,12 @@ def regress(
         if intervals is not None and not hasattr(model, "predict_interval"):
             raise ValueError(f"The method {method} gives no intervals; least-squares does.")
         options.check_intervals(intervals, model)
-        model.fit(samples.X, samples.Y.squeeze(axis=1), *samples.tasks)
-        summary = summarise(method, model, samples, running.seed)
+        with threadpool_limits(running.threads or None):  # Ridge and Lasso have no n_jobs.
+            model.fit(samples.X, samples.Y.squeeze(axis=1), *samples.tasks)
+            summary = summarise(method, model, samples, running.seed)
 
-    notes = [span(samples.table.line_numbers)]
+    tell([span(samples.table.line_numbers)], running.quiet)
+    notes = []
     if new is not None:
         io.write_frame(_predictions(model, new, list(samples.Y), intervals), output)
         notes.append(f"Predicted {counted(len(new.X), 'line')}. {span(new.table.line_numbers)}")

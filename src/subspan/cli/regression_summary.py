@@ -18,7 +18,7 @@ _MOST_TERMS, _MOST_TARGETS = 40, 8
 _FINDINGS = {
     "r_squared": "R squared",
     "noise_variance": "noise variance",
-    "risk": "risk",
+    "risk": "squared error of the fitted means",
     "shrinkage": "shrinkage factor",
     "alpha": "alpha",
     "rank": "rank",
@@ -106,7 +106,9 @@ def describe(summary: dict[str, Any]) -> Iterator[str]:
         are_zero = is_selective and len(shown) < _MOST_TERMS
         yield "The other coefficients are zero." if are_zero else "--json lists every coefficient."
     findings = [
-        f"{text} {summary[name]:.6g}" for name, text in _FINDINGS.items() if name in summary
+        f"{text} {summary[name]:.{6 if name in ('criterion', 'lower_bound') else 4}g}"
+        for name, text in _FINDINGS.items()
+        if name in summary
     ]
     yield f"The fit: {', '.join(findings)}{', proven best' * summary.get('proven', False)}."
     yield ""

@@ -9,7 +9,7 @@ from subspan._typing import Array
 from subspan.linalg.svd import orthonormal, partial_svd
 from subspan.solvers.union.graphs import Neighbours
 from subspan.solvers.union.mixture import Settings, assign, members
-from subspan.solvers.union.rows import Rows
+from subspan.solvers.union.rows import CompleteRows, Rows
 from subspan.solvers.union.subspace import Subspace
 
 MOST_NEIGHBOURS = 60
@@ -35,6 +35,12 @@ class SelfExpression(NamedTuple):
         vectors, values, _ = partial_svd(rows.filled(whole), rank, rng, 1)
         kept = values > 1e-6 * values[0]
         return cls(vectors[:, kept], values[kept] ** 2)
+
+    def narrowed(self, rows: Rows) -> Rows:
+        """Complete rows of very many columns, on their leading directions alone."""
+        if isinstance(rows, CompleteRows) and rows.shape[1] > _MOST_DIRECTIONS == self.squares.size:
+            return CompleteRows(self.vectors * np.sqrt(self.squares))
+        return rows
 
     def penalties(self, most: int = 8) -> Array:
         """About one for each factor of ten that the squared singular values span."""

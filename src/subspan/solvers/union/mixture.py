@@ -21,6 +21,9 @@ _STRAY = 0.3  # The weight below which a row may belong to a cluster that is yet
 _LARGEST_LEVERAGE = 0.999
 _SMALLEST_CLUSTER = 3
 _PRIOR_CELLS = 10
+_DISTINCT = 0.4
+_CLEARANCES = 0.01, 0.999  # Beyond these, clusters are as bad or as good as they can be.
+_DRIFT = 0.98  # The share of its separation that a round must keep.
 _QUIETEST = 0.1  # No column is taken to have less than this share of the typical noise variance.
 _WEAK = 30.0  # A weaker direction may be noise that rows with gaps have learnt by heart.
 _PATIENCE = 2  # Rounds without a gain before the search stops.
@@ -46,7 +49,8 @@ class Mixture(NamedTuple):
 
     ``scores`` holds the log-likelihood of each row under each subspace, leaving the row out of its
     own, and ``held_out`` is their sum over the rows' own subspaces. ``merit`` is that sum with no
-    row left out, less the price of the parameters.
+    row left out, less the price of the parameters. ``clearances`` holds the mean margin of each
+    cluster's rows.
     """
 
     subspaces: list[Subspace]
@@ -55,13 +59,23 @@ class Mixture(NamedTuple):
     scores: Array
     merit: float
     held_out: float
-    mean_margin: float = 0.0
+    clearances: Array
     n_iter: int = 0
     converged: bool = False
 
     @property
     def sizes(self) -> Array:
         return np.bincount(self.labels, minlength=len(self.subspaces))
+
+    @property
+    def separation(self) -> float:
+        """The geometric mean of the clearances, in which a small cluster counts as a large one."""
+        return float(np.exp(np.log(self.clearances.clip(*_CLEARANCES)).mean()))
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether each cluster stands so clear of the others that no merger should be tried."""
+        return bool(self.clearances.min() > _DISTINCT)
 
     @property
     def strays(self) -> Array:
@@ -85,15 +99,18 @@ class Mixture(NamedTuple):
     def in_order_of_appearance(self) -> Self:
         order = np.unique(self.labels, return_index=True)[1].argsort()
         subspaces, labels = [self.subspaces[k] for k in order], order.argsort()[self.labels]
-        return self._replace(subspaces=subspaces, labels=labels, scores=self.scores[:, order])
+        scores, clearances = self.scores[:, order], self.clearances[order]
+        return self._replace(
+            subspaces=subspaces, labels=labels, scores=scores, clearances=clearances
+        )
 
     def beats(self, other: Self) -> bool:
         """On every count, for real data can fool each. A near tie goes to fewer clusters.
 
         Likelihood alone would halve a large cluster at the price of merging a small one, so among
-        as many clusters the margins must not fall.
+        as many clusters the separation must not fall.
         """
-        if len(self.subspaces) == len(other.subspaces) and self.mean_margin < other.mean_margin:
+        if len(self.subspaces) == len(other.subspaces) and self.separation < other.separation:
             return False
         spared = max(len(other.subspaces) - len(self.subspaces), 0)
         slack = spared * self.labels.size / len(other.subspaces)
@@ -169,6 +186,8 @@ def refine(
         starts, weights = [*mixture.subspaces], mixture.weights
         labels = _moved(mixture, pinned, keep_all=settings.n_clusters is not None)
         gain = np.inf if best is None else mixture.merit - best.merit
+        if best is not None and _is_drifting(mixture, best):
+            return best._replace(n_iter=n_iter, converged=True)
         idle = 0 if gain > least_gain else idle + 1
         if best is None or gain > 0:
             best = mixture
@@ -176,6 +195,13 @@ def refine(
             return best._replace(n_iter=n_iter, converged=True)
     assert best is not None
     return best._replace(n_iter=settings.max_iter)
+
+
+def _is_drifting(mixture: Mixture, best: Mixture) -> bool:
+    """A small cluster can gain likelihood by annexing the edge of a large one, row by row."""
+    has_moved = not np.array_equal(mixture.labels, best.labels)
+    is_blurred = mixture.separation < _DRIFT * best.separation
+    return has_moved and is_blurred and len(mixture.subspaces) == len(best.subspaces)
 
 
 def fitted(
@@ -206,8 +232,15 @@ def fitted(
     scores = log_likelihoods(rows, distances, sizes)
     held_out = np.where(is_proven, scores[own], unexplained).sum()
     weights = _weights(rows, labels, distances)
-    mixture = Mixture(subspaces, labels, weights, scores, float(merit - prices), float(held_out))
-    return mixture._replace(mean_margin=float(mixture.margins(rows).mean()))
+    totals = float(merit - prices), float(held_out)
+    mixture = Mixture(subspaces, labels, weights, scores, *totals, np.zeros(sizes.size))
+    return mixture._replace(clearances=np.bincount(labels, mixture.margins(rows)) / sizes)
+
+
+def one_cluster(rows: Rows, settings: Settings, near: Subspace | None = None) -> Mixture:
+    """One subspace for all rows, of as many dimensions as that takes."""
+    settings = settings._replace(rules=settings.rules._replace(dimension=None))
+    return fitted(rows, np.zeros(rows.shape[0], np.intp), np.ones(rows.shape[0]), [near], settings)
 
 
 def trimmed(rows: Rows, mixture: Mixture, settings: Settings) -> list[Subspace]:

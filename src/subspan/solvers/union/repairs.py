@@ -12,13 +12,14 @@ from subspan._typing import Array
 from subspan.metrics import mislabelled
 from subspan.solvers.union.affinities import SelfExpression
 from subspan.solvers.union.graphs import WEAK_LINK, Spectrum, cut
-from subspan.solvers.union.mixture import FEWEST_ROWS, Mixture, Settings, members, refine
-from subspan.solvers.union.proposals import MOST_CLUSTERS_FOUND, NEAREST, POWER, one_cluster
+from subspan.solvers.union.mixture import FEWEST_ROWS, Mixture, Settings, members, one_cluster, refine
+from subspan.solvers.union.proposals import MOST_CLUSTERS_FOUND, NEAREST, POWER
 from subspan.solvers.union.rows import Rows
 
 _ROUNDS = 3
 _CLEAR_RISE = 1.0
 _DECISIVE = 0.1  # In log-likelihood, for each cell of the rows that change cluster.
+_BLUR = 0.9  # The share of the separation that another number of clusters must keep.
 _FURTHER_CUTS = 4.0  # How much worse the graph may cut into more clusters. Into as many, no worse.
 _MOST_PARTS = 6
 _MOST_STRAYS = 1000
@@ -55,12 +56,20 @@ def _with_clusters(rows: Rows, mixture: Mixture, new: list[Array], settings: Set
     for label, part in enumerate(new, count):
         labels[part] = label
     rival = refine(rows, labels, settings._replace(max_iter=3))
-    if is_decisive(rows, rival, mixture):
+    if _gains(rows, rival, mixture):
         rival = _pruned(rows, rival, settings)
-    return rival if is_decisive(rows, rival, mixture) else mixture
+    return rival if _is_decisive(rows, rival, mixture) else mixture
 
 
-def is_decisive(rows: Rows, rival: Mixture, mixture: Mixture) -> bool:
+def _is_decisive(rows: Rows, rival: Mixture, mixture: Mixture) -> bool:
+    """Whether the rival gains, and its clusters stand as clear of each other."""
+    needed = _BLUR
+    if len(rival.subspaces) == len(mixture.subspaces):
+        needed = 1 + _DECISIVE * mislabelled(rival.labels, mixture.labels)
+    return rival.separation >= needed * mixture.separation and _gains(rows, rival, mixture)
+
+
+def _gains(rows: Rows, rival: Mixture, mixture: Mixture) -> bool:
     """Real clusters are not exact subspaces, so nearly any split gains a little."""
     moved = mislabelled(rival.labels, mixture.labels) * rows.counts.sum()
     return rival.beats(mixture) and rival.held_out - mixture.held_out > _DECISIVE * moved > 0
@@ -95,6 +104,8 @@ def _parts(rows: Rows, group: Array, settings: Settings) -> list[Array]:
 def _pruned(rows: Rows, mixture: Mixture, settings: Settings) -> Mixture:
     """Down to the given number of clusters, or for as long as that pays."""
     while (count := len(mixture.subspaces)) > (settings.n_clusters or 1):
+        if settings.n_clusters is None and mixture.is_distinct:
+            break
         surplus = count - (settings.n_clusters or count - 1)
         fewer = refine(rows, _without(mixture, -(-surplus // 2)), settings, mixture.subspaces)
         if settings.n_clusters is None and not fewer.beats(mixture):

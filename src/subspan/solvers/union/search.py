@@ -1,33 +1,32 @@
 """The search for a good mixture: refine what the graphs propose, then add and remove clusters."""
 
-from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from subspan._typing import Array
-from subspan.metrics import mislabelled
 from subspan.progress import report
-from subspan.solvers.union import proposals
-from subspan.solvers.union.affinities import k_subspaces
-from subspan.solvers.union.graphs import Spectrum
+from subspan.solvers.union.affinities import SelfExpression, k_subspaces
+from subspan.solvers.union.choice import best_of
 from subspan.solvers.union.mixture import (
     FEWEST_ROWS,
     Mixture,
     Settings,
     column_noise,
+    fitted,
+    one_cluster,
     refine,
     with_every_label,
 )
-from subspan.solvers.union.repairs import is_decisive, repaired
+from subspan.solvers.union.proposals import Proposals
+from subspan.solvers.union.repairs import repaired
 from subspan.solvers.union.rows import Rows
 
 Method = Literal["auto", "self-expression", "ensemble", "k-subspaces"]
 
 _CHEAP_ENSEMBLE = 500_000  # Cells times clusters.
 _MANY_DOUBTFUL = 0.02
-_WIDER_MARGIN = 0.05  # For each row that changes cluster.
 
 
 class Found(NamedTuple):
@@ -41,9 +40,9 @@ class Found(NamedTuple):
 def search(rows: Rows, method: Method, settings: Settings) -> Found:
     """Columns are rescaled to equal noise, first as one subspace shows it and then as all do."""
     n, count = rows.shape[0], settings.n_clusters
-    whole = proposals.one_cluster(rows, settings)
+    whole = one_cluster(rows, settings)
     rows, whole, first = _balanced(rows, whole._replace(weights=np.ones(n)), settings)
-    whole = proposals.one_cluster(rows, settings, whole.subspaces[0])
+    whole = one_cluster(rows, settings, whole.subspaces[0])
     graph = None
     if count == 1 or (count is None and n < 2 * FEWEST_ROWS):
         mixture = refine(rows, whole.labels, settings, whole.subspaces)
@@ -66,41 +65,32 @@ def _from_graphs(
     count, dimension = settings.n_clusters, settings.rules.dimension
     report("finding neighbours", 0)
     if method == "ensemble" and count and dimension:
-        return _best_of(rows, proposals.by_ensemble(rows, count, dimension, settings), settings)
-    spectra = proposals.by_self_expression(rows, whole.subspaces[0], settings)
-    best, graph = _best_of(rows, spectra, settings)
+        return _best_of(rows, Proposals.by_ensemble(rows, count, dimension, settings), settings)
+    expression = SelfExpression.of(rows, whole.subspaces[0], settings.rng)
+    proposals = Proposals.by_self_expression(expression, settings)
+    narrow = expression.narrowed(rows)
+    best, graph = _best_of(narrow, proposals, settings)
+    if narrow is not rows:
+        best = fitted(rows, best.labels, best.weights, [None] * len(best.subspaces), settings)
     if method == "ensemble" or (method == "auto" and _needs_ensemble(rows, best)):
         report("running K-subspaces", 0)
         typical = int(np.median([each.dimension for each in best.subspaces]))
-        spectra = proposals.by_ensemble(rows, max(len(best.subspaces), 2), typical, settings)
-        rival, rival_graph = _best_of(rows, spectra, settings)
+        proposals = Proposals.by_ensemble(rows, max(len(best.subspaces), 2), typical, settings)
+        rival, rival_graph = _best_of(rows, proposals, settings)
         if method == "ensemble" or rival.beats(best):
             best, graph = rival, rival_graph
     # A subspace large enough to hold many clusters can fit well too, and does not show them wrong.
     largest = max(each.dimension for each in best.subspaces)
-    if count is None and whole.subspaces[0].dimension <= 2 * largest:
+    if count is None and not best.is_distinct and whole.subspaces[0].dimension <= 2 * largest:
         single = refine(rows, whole.labels, settings._replace(max_iter=3), whole.subspaces)
         best = single if single.beats(best) else best
     return best, graph
 
 
-def _best_of(rows: Rows, spectra: list[Spectrum], settings: Settings) -> tuple[Mixture, csr_array]:
-    """The clearest proposal once refined, unless another beats it."""
-    finalists = proposals.finalists(spectra, settings)
+def _best_of(rows: Rows, proposals: Proposals, settings: Settings) -> tuple[Mixture, csr_array]:
     report("comparing proposals", 0)
-    tasks = [partial(refine, rows, each.labels, settings.forked()) for each in finalists]
-    mixtures = settings.threads.run(tasks)
-    rivals = [k for k, each in enumerate(mixtures) if _overturns(rows, each, mixtures[0])]
-    best = max(rivals, key=lambda k: mixtures[k].merit + mixtures[k].held_out, default=0)
-    return mixtures[best], finalists[best].graph
-
-
-def _overturns(rows: Rows, rival: Mixture, first: Mixture) -> bool:
-    """Whether to go against the clearest graph."""
-    if len(rival.subspaces) < len(first.subspaces):
-        return rival.beats(first)
-    needed = first.mean_margin + _WIDER_MARGIN * mislabelled(rival.labels, first.labels)
-    return rival.mean_margin >= needed and is_decisive(rows, rival, first)
+    partition, mixture = best_of(rows, proposals, settings)
+    return mixture, partition.graph
 
 
 def _needs_ensemble(rows: Rows, mixture: Mixture) -> bool:
