@@ -3,11 +3,16 @@
 import json
 import sys
 import time
+import warnings
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from scipy.io import loadmat
+from scipy.sparse import csr_array
+from sklearn.cluster import spectral_clustering
 
 import subspan
 from benchmarks.contestants import _peak_bytes
@@ -15,7 +20,7 @@ from benchmarks.race import Track, show
 from subspan.datasets import make_union
 from subspan.metrics import mislabelled
 
-SIZES = (100_000, 100, 1), (100_000, 100, 0.5)
+SIZES = (100_000, 100, 1), (100_000, 100, 0.5), (1_000_000, 100, 1), (1_000_000, 100, 0.5)
 
 
 def problems(folder: Path | None, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -72,6 +77,41 @@ def cluster_accuracy(track: Track, names: list[str]) -> None:
         right = f"right in {(true == estimated).sum()} of {len(sets)}"
         cells = [cell for error, seconds in results for cell in (f"{error:.2%}", f"{seconds:.1f}")]
         show(name, *cells, right if len(sets) > 1 else f"{estimated[0]} for {true[0]}")
+
+
+def _thresholded_ridge(X: np.ndarray, count: int, penalty: float, kept: int) -> np.ndarray:
+    """Peng, Yi and Tang's (2015) method, at one setting, with scikit-learn's spectral step."""
+    X = X / (np.linalg.norm(X, axis=1, keepdims=True) + 1e-12)
+    if len(X) <= X.shape[1] * 2:
+        weights = np.abs(np.linalg.inv(X @ X.T + penalty * np.eye(len(X))))
+    else:
+        weights = np.abs(X @ np.linalg.solve(X.T @ X + penalty * np.eye(X.shape[1]), X.T))
+    np.fill_diagonal(weights, 0)
+    weights *= weights >= np.partition(weights, -kept, axis=1)[:, [-kept]]
+    graph = csr_array(weights / (weights.sum(axis=1, keepdims=True) + 1e-12))
+    with warnings.catch_warnings(action="ignore"):
+        return spectral_clustering(graph + graph.T, n_clusters=count, n_init=1, random_state=0)
+
+
+def cluster_race(track: Track, names: list[str]) -> None:
+    """Beside one run of thresholded ridge regression, at the setting that the labels favour."""
+    show("Data", "subspan", "Seconds", "Thresholded ridge", "Seconds", "Setting", header=True)
+    grid = [*product((1e-3, 1e-2, 0.1, 1, 10), (5, 10))] if track.data else [(0.1, 5)]
+    for name in names or ("hopkins", "yale", "coil", "orl", "digits")[: 5 if track.data else 1]:
+        sets = list(problems(track.data, name))
+
+        def fit(X, count):
+            model = subspan.SubspaceClustering(count, random_state=0, n_jobs=track.threads)
+            return model.fit_predict(X)
+
+        fit(sets[0][0][:100], 2)
+        runs = {
+            s: _scored(partial(_thresholded_ridge, penalty=s[0], kept=s[1]), sets) for s in grid
+        }
+        best = min(runs, key=runs.get)
+        results = _scored(fit, sets), runs[best]
+        cells = [cell for error, seconds in results for cell in (f"{error:.2%}", f"{seconds:.2f}")]
+        show(name, *cells, "penalty {:g}, {} neighbours".format(*best))
 
 
 def union_completion(track: Track, names: list[str]) -> None:
@@ -135,4 +175,4 @@ def at_size(rows: int, columns: int, observed: float, threads: int) -> str:
     return json.dumps([seconds, _peak_bytes(), model.n_clusters_, error])
 
 
-SUITES = cluster_accuracy, union_completion, cluster_questions, cluster_size
+SUITES = cluster_accuracy, cluster_race, union_completion, cluster_questions, cluster_size

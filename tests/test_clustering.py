@@ -17,10 +17,11 @@ from subspan import ActiveSubspaceClustering, Observations, SubspaceClustering
 from subspan.datasets import make_union
 from subspan.linalg.threads import Threads
 from subspan.metrics import mislabelled, subspace_error
-from subspan.solvers.union import solution
+from subspan.solvers.union import affinities, solution
 from subspan.solvers.union.affinities import SelfExpression
+from subspan.solvers.union.graphs import Neighbours
+from subspan.solvers.union.laplacian import lowest_eigenpairs
 from subspan.solvers.union.mixture import Settings, log_likelihoods, refine
-from subspan.solvers.union.proposals import by_self_expression, finalists, one_cluster
 from subspan.solvers.union.repairs import repaired
 from subspan.solvers.union.rows import as_rows
 from subspan.solvers.union.subspace import Rules, Subspace
@@ -83,6 +84,26 @@ def test_self_expression_is_ridge_regression(rng):
     found = SelfExpression.of(rows_of(X), None, rng).neighbours(2)
     assert_array_equal(found.positions, np.argsort(-cosines)[:, 1:])
     assert_allclose(found.similarities, np.sort(cosines)[:, -2::-1], atol=1e-5)
+
+
+def test_neighbours_in_a_long_list_are_the_nearest(rng):
+    points = rng.normal(size=(203, 6))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    cosines = np.abs(points @ points.T)
+    assert_array_equal(Neighbours.of(points, 5).positions, np.argsort(-cosines)[:, 1:6])
+
+
+@pytest.mark.parametrize(("pieces", "count"), [(1, 4), (7, 12), (20, 5)])
+def test_eigenpairs_match_a_dense_solver_even_for_a_graph_in_pieces(pieces, count, rng):
+    parts = [
+        Neighbours.of(rng.normal(size=(240 // pieces, 3)), 6).graph(6, 4) for _ in range(pieces)
+    ]
+    graph = sparse.csr_array(sparse.block_diag(parts))
+    laplacian = sparse.csgraph.laplacian(graph.toarray(), normed=True)
+    values, vectors = lowest_eigenpairs(graph, count, rng)
+    assert_allclose(values, np.linalg.eigvalsh(laplacian)[:count], rtol=0.01, atol=1e-5)
+    assert_allclose(vectors.T @ vectors, np.eye(count), atol=1e-6)
+    assert_allclose(laplacian @ vectors, vectors * values, atol=3e-3)
 
 
 def test_finds_the_clusters_their_dimensions_and_their_bases(model, union):
@@ -150,9 +171,31 @@ def test_mends_one_subspace_in_two_clusters_and_two_in_one():
     rows, wrong = rows_of(X), np.where(labels == 0, np.arange(180) % 2, 2)
     stuck = refine(rows, wrong, settings(3))
     assert mislabelled(labels, stuck.labels) > 0.3
-    spectra = by_self_expression(rows, one_cluster(rows, settings(3)).subspaces[0], settings(3))
-    mended = repaired(rows, stuck, finalists(spectra, settings(3))[0].graph, settings(3))
+    graph = SelfExpression.of(rows, None, np.random.default_rng(0)).neighbours(1).graph(12, 4)
+    mended = repaired(rows, stuck, graph, settings(3))
     assert mislabelled(labels, mended.labels) == 0
+
+
+def test_a_large_curved_cluster_is_not_halved_at_the_cost_of_small_ones(rng):
+    places = rng.uniform(0, 1, (2, 200))
+    places[0] += places[0] > 0.5  # Two patches, as a background that an object divides.
+    flat = np.column_stack([np.ones(200), *places, 0.1 * places[0] ** 3, 0.1 * places[1] ** 3])
+    parts = [flat @ rng.normal(size=(5, 20))]
+    for _ in range(2):
+        parts.append(parts[0][0] + rng.normal(0, 0.1, (25, 3)) @ rng.normal(size=(3, 20)))
+    X = np.vstack(parts) + rng.normal(0, 0.003, (250, 20))
+    assert mislabelled(np.repeat([0, 1, 2], [200, 25, 25]), fit(X, 3).labels_) < 0.03
+
+
+def test_wide_rows_are_searched_on_their_leading_directions(monkeypatch):
+    monkeypatch.setattr(affinities, "_MOST_DIRECTIONS", 20)
+    X, truth, labels = make_union([40] * 3, 60, dimension=[2, 3, 4], noise=0.1, random_state=0)
+    model = fit(X)
+    assert mislabelled(labels, model.labels_) == 0
+    for k, basis in enumerate(model.components_):
+        assert_allclose(
+            truth[model.labels_ == k] @ basis.T @ basis, truth[model.labels_ == k], atol=0.3
+        )
 
 
 def test_finds_a_cluster_that_the_sample_missed(monkeypatch):

@@ -8,7 +8,14 @@ from scipy.sparse.linalg import LinearOperator
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from subspan._parameters import check_choice, check_count, check_positive, check_rank, check_share, make_rng
+from subspan._parameters import (
+    check_choice,
+    check_count,
+    check_positive,
+    check_rank,
+    check_share,
+    make_rng,
+)
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS
 from subspan.linalg.threads import threads

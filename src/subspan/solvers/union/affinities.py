@@ -36,12 +36,6 @@ class SelfExpression(NamedTuple):
         kept = values > 1e-6 * values[0]
         return cls(vectors[:, kept], values[kept] ** 2)
 
-    def narrowed(self, rows: Rows) -> Rows:
-        """Complete rows of very many columns, on their leading directions alone."""
-        if isinstance(rows, CompleteRows) and rows.shape[1] > _MOST_DIRECTIONS == self.squares.size:
-            return CompleteRows(self.vectors * np.sqrt(self.squares))
-        return rows
-
     def penalties(self, most: int = 8) -> Array:
         """About one for each factor of ten that the squared singular values span."""
         high, low = self.squares[0], self.squares[int(0.9 * (self.squares.size - 1))]
@@ -50,6 +44,15 @@ class SelfExpression(NamedTuple):
     def neighbours(self, penalty: float) -> Neighbours:
         shrinkage = np.sqrt(self.squares / (self.squares + penalty))
         return Neighbours.of(self.vectors * shrinkage, MOST_NEIGHBOURS)
+
+
+def narrowed(rows: Rows, settings: Settings) -> Rows:
+    """Complete rows of very many columns, on their leading directions alone."""
+    needed = max(_MOST_DIRECTIONS, 2 * (settings.rules.dimension or 0))
+    if not isinstance(rows, CompleteRows) or min(rows.shape) <= needed:
+        return rows
+    vectors, values, _ = partial_svd(rows.table, needed, settings.rng, 1)
+    return CompleteRows(vectors * values)
 
 
 def k_subspaces(rows: Rows, n_clusters: int, dimension: int, settings: Settings) -> Array:

@@ -15,10 +15,11 @@ from subspan.solvers.union.mixture import Mixture, Settings, refine
 from subspan.solvers.union.proposals import Proposals
 from subspan.solvers.union.rows import Rows
 
-_ROUNDS = 10
+_ROUNDS = 15
 _SCOUTS = 3  # The finalists that speak for a number of clusters, until it is chosen.
 _CLARITY = 1 / 6  # A graph that is twice as clear makes up for an eighth less lead.
 _MODULARITY, _RISE = 0.6, 0.25
+_BLURRED = 0.25  # Below this separation, the graph that proposed the clusters is not trusted.
 _FEW = 10  # Up to this many clusters, one more or one fewer is worth a trial.
 
 
@@ -29,13 +30,13 @@ class Candidate(NamedTuple):
     mixture: Mixture
 
     @property
-    def score(self) -> float:
-        return self.log_lead + _CLARITY * float(np.log(self.partition.clarity + 1e-9))
+    def log_lead(self) -> float:
+        """The separation on a scale that does not saturate: log-likelihood for each cell."""
+        return float(np.log(-np.log1p(-self.mixture.separation)))
 
     @property
-    def log_lead(self) -> float:
-        """The separation on a scale that does not saturate: that of log-likelihood for each cell."""
-        return float(np.log(-np.log1p(-self.mixture.separation)))
+    def score(self) -> float:
+        return self.log_lead + _CLARITY * float(np.log(self.partition.clarity + 1e-9))
 
 
 def best_of(rows: Rows, proposals: Proposals, settings: Settings) -> Candidate:
@@ -43,32 +44,38 @@ def best_of(rows: Rows, proposals: Proposals, settings: Settings) -> Candidate:
 
     Unions of clusters are well separated too, so between numbers the graphs have a say.
     """
-    finalists: dict[int, list[Partition]] = {}
-    refined: dict[int, list[Candidate]] = {}
+    finalists, refined = cache(proposals.finalists), dict[int, list[Candidate]]()
 
-    def best(count: int, how_many: int | None) -> Candidate:
-        if count not in finalists:
-            finalists[count], refined[count] = proposals.finalists(count), []
-        waiting = finalists[count][len(refined[count]) : how_many]
+    def best(count: int, how_many: int | None = None) -> Candidate:
+        found = refined.setdefault(count, [])
+        waiting = finalists(count)[len(found) : how_many]
         brief = settings._replace(n_clusters=count, max_iter=_ROUNDS)
         tasks = [partial(refine, rows, each.labels, brief.forked()) for each in waiting]
-        refined[count] += map(Candidate, waiting, settings.threads.run(tasks))
-        return max(refined[count], key=lambda each: each.score)
+        found += map(Candidate, waiting, settings.threads.run(tasks))
+        return _winner(found)
 
     @cache
     def worth(count: int) -> float:
-        in_graphs = _RISE * proposals.rise(count) - _MODULARITY * np.log1p(-proposals.modularity(count))
-        return best(count, _SCOUTS).log_lead + float(in_graphs)
+        candidate = best(count, _SCOUTS)
+        if candidate.mixture.separation < _BLURRED and count <= _FEW:
+            candidate = best(count)
+        in_graphs = _RISE * proposals.rise(count)
+        in_graphs -= _MODULARITY * float(np.log1p(-proposals.modularity(count)))
+        return candidate.log_lead + in_graphs
 
-    count = settings.n_clusters
-    if count is None:
-        counts = proposals.likely_counts()
-        count = counts[0]
-        if len(counts) > 1:
-            count = max([*counts, 2], key=worth)
-            for step in 1, -1:
-                while 2 <= count + step <= min(proposals.most, _FEW):
-                    if worth(count + step) <= worth(count):
-                        break
-                    count += step
-    return best(count, None)
+    counts = [settings.n_clusters] if settings.n_clusters else proposals.likely_counts()
+    if len(counts) == 1:
+        return best(counts[0])
+    count = max([*counts, 2], key=worth)
+    for step in 1, -1:
+        while 2 <= count + step <= min(proposals.most, _FEW) and worth(count + step) > worth(count):
+            count += step
+    return best(count)
+
+
+def _winner(candidates: list[Candidate]) -> Candidate:
+    first = max(candidates, key=lambda each: each.score)
+    if first.mixture.separation >= _BLURRED:
+        return first
+    rivals = [each for each in candidates if each.mixture.beats(first.mixture)]
+    return max(rivals, key=lambda each: each.mixture.held_out, default=first)

@@ -12,6 +12,7 @@ from subspan.solvers.union.laplacian import lowest_eigenpairs
 from subspan.solvers.union.mixture import with_every_label
 
 _COSINES = 400_000  # Held at once.
+_FOLD = 8
 _LLOYD_ROUNDS = 30
 _RESOLUTION = 1e-3  # Cuts below this are all as good as none.
 WEAK_LINK = 0.005  # Eigenvalues below this all mark a cluster.
@@ -26,17 +27,16 @@ class Neighbours(NamedTuple):
     @classmethod
     def of(cls, points: Array, count: int) -> Self:
         """By the absolute cosine between points, found for a block of them at a time."""
-        points, count = unit_rows(points).astype(np.float32), min(count, len(points) - 1)
-        positions = np.empty((len(points), count), np.int32)
-        similarities = np.empty(positions.shape)
-        for block in blocks(len(points), max(_COSINES // len(points), 64)):
-            cosines = points[block] @ points.T
+        n, count = len(points), min(count, len(points) - 1)
+        padded = np.zeros((-(-n // _FOLD) * _FOLD, points.shape[1]), np.float32)
+        padded[:n] = unit_rows(points)
+        positions, similarities = np.empty((n, count), np.int32), np.empty((n, count))
+        for block in blocks(n, max(_COSINES // n, 128)):
+            cosines = padded[block] @ padded.T
             np.abs(cosines, out=cosines)
+            cosines[:, n:] = -1
             np.fill_diagonal(cosines[:, block], -1)
-            each = np.arange(len(cosines))[:, None]
-            nearest = cosines.argpartition(-count, axis=1)[:, -count:]
-            positions[block] = nearest[each, cosines[each, nearest].argsort(axis=1)[:, ::-1]]
-            similarities[block] = cosines[each, positions[block]]
+            positions[block], similarities[block] = _largest(cosines, count)
         return cls(positions, similarities)
 
     def graph(self, count: int, power: float) -> csr_array:
@@ -78,6 +78,24 @@ class Spectrum(NamedTuple):
         labels = _k_means(unit_rows(self.vectors[:, :n_clusters]))
         gap = np.ptp(self.values[n_clusters - 1 : n_clusters + 1])
         return Partition(labels, float(gap / (cut(self.graph, labels) + _RESOLUTION)), self.graph)
+
+
+def _largest(values: Array, count: int) -> tuple[Array, Array]:
+    """The positions and sizes of each row's largest values, largest first.
+
+    A long row is first folded into groups, for only those with the largest maxima can hold any.
+    """
+    (height, width), n_groups = values.shape, values.shape[1] // _FOLD
+    starts, flat = np.arange(height)[:, None] * width, values.ravel()
+    if n_groups > 2 * count:
+        maxima = values.reshape(height, _FOLD, n_groups).max(axis=1)
+        groups = maxima.argpartition(-count, axis=1)[:, None, -count:] + starts[:, None]
+        at = (groups + np.arange(0, width, n_groups)[:, None]).reshape(height, -1)
+        at = np.take_along_axis(at, flat[at].argpartition(-count, axis=1)[:, -count:], axis=1)
+    else:
+        at = values.argpartition(-count, axis=1)[:, -count:] + starts
+    at = np.take_along_axis(at, flat[at].argsort(axis=1)[:, ::-1], axis=1)
+    return at - starts, flat[at]
 
 
 def _k_means(points: Array) -> Array:

@@ -19,7 +19,9 @@ _NARROWEST = 4e-3  # Bounds a filter's degree where the whole block is nearly at
 _TOLERANCE = 3e-3
 
 
-def lowest_eigenpairs(graph: csr_array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def lowest_eigenpairs(
+    graph: csr_array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Of ``I - D^-1/2 W D^-1/2``, in rising order."""
     n, roots = graph.shape[0], 1 / np.sqrt(np.add.reduceat(graph.data, graph.indptr[:-1]))
     weights = graph.data * roots.repeat(np.diff(graph.indptr)) * roots[graph.indices]

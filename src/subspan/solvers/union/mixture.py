@@ -179,19 +179,20 @@ def refine(
     if near is not None:
         distances = rows.distances(near, settings.threads)
         weights = _weights(rows, labels, distances)
+    is_trial = near is None and isinstance(rows, CompleteRows)  # One fit to the labels will do.
     best, idle, least_gain = None, 0, settings.tol * rows.counts.sum()
     for n_iter in range(1, settings.max_iter + 1):
         used, labels = np.unique(labels, return_inverse=True)
         mixture = fitted(rows, labels, weights, [starts[k] for k in used], settings)
         starts, weights = [*mixture.subspaces], mixture.weights
         labels = _moved(mixture, pinned, keep_all=settings.n_clusters is not None)
-        gain = np.inf if best is None else mixture.merit - best.merit
         if best is not None and _is_drifting(mixture, best):
             return best._replace(n_iter=n_iter, converged=True)
+        gain = np.inf if best is None else mixture.merit - best.merit
         idle = 0 if gain > least_gain else idle + 1
         if best is None or gain > 0:
             best = mixture
-        if idle >= _PATIENCE or (idle and np.array_equal(labels, mixture.labels)):
+        if idle >= _PATIENCE or ((idle or is_trial) and np.array_equal(labels, mixture.labels)):
             return best._replace(n_iter=n_iter, converged=True)
     assert best is not None
     return best._replace(n_iter=settings.max_iter)

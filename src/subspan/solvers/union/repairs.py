@@ -12,7 +12,14 @@ from subspan._typing import Array
 from subspan.metrics import mislabelled
 from subspan.solvers.union.affinities import SelfExpression
 from subspan.solvers.union.graphs import WEAK_LINK, Spectrum, cut
-from subspan.solvers.union.mixture import FEWEST_ROWS, Mixture, Settings, members, one_cluster, refine
+from subspan.solvers.union.mixture import (
+    FEWEST_ROWS,
+    Mixture,
+    Settings,
+    members,
+    one_cluster,
+    refine,
+)
 from subspan.solvers.union.proposals import MOST_CLUSTERS_FOUND, NEAREST, POWER
 from subspan.solvers.union.rows import Rows
 
@@ -26,8 +33,10 @@ _MOST_STRAYS = 1000
 _FAINTEST = 0.1  # The signal of a cluster of strays, as a share of the median cluster's.
 
 
-def repaired(rows: Rows, mixture: Mixture, graph: csr_array, settings: Settings) -> Mixture:
+def repaired(rows: Rows, mixture: Mixture, graph: csr_array | None, settings: Settings) -> Mixture:
     """Split clusters and gather strays, remove those missed least, and check against the graph."""
+    if graph is None:
+        return mixture
     mixture = _pruned(rows, mixture, settings)
     for _ in range(_ROUNDS):
         groups = [group[~mixture.strays[group]] for group in members(mixture.labels)]

@@ -27,6 +27,7 @@ from subspan.solvers.union.subspace import (
 
 _SWEEPS, _GROWTHS = 3, 6
 _BLOCK = 2_000_000  # Numbers held at once for a block of rows.
+_CACHED = 60_000  # As many as stay in the cache.
 _NEARLY_FULL = 0.2  # From this share of cells on, products are faster with a dense matrix.
 
 
@@ -73,15 +74,15 @@ class CompleteRows:
         starts = np.cumsum([0, *(each.dimension for each in subspaces[:-1])])
         inside, outside = np.empty((2, len(self.table), len(subspaces)))
 
+        shares = np.array([strengths, strengths * (strengths + 2)]) / (1 + strengths) ** 2
+
         def measure(block: slice) -> None:
-            squares = np.square(self.table[block] @ bases)
-            inside[block], explained = (
-                np.add.reduceat(squares * share / (1 + strengths) ** 2, starts, axis=1)
-                for share in (strengths, strengths * (strengths + 2))
-            )
+            squares = self.table[block] @ bases
+            squares *= squares
+            inside[block], explained = (np.add.reduceat(squares * s, starts, 1) for s in shares)
             outside[block] = np.maximum(self.squares[block, None] - explained, 0)
 
-        height = _BLOCK // (4 * strengths.size)
+        height = max(_CACHED // strengths.size, 256)
         threads.run([partial(measure, block) for block in blocks(len(inside), height)])
         return Distances(inside, outside, np.add.reduceat(np.log1p(strengths), starts)[None])
 
@@ -259,7 +260,11 @@ def _most_dimensions(n: int, m: int, n_cells: int) -> int:
 
 def _svd(matrix: Any, rank: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """Exact where the shorter side is short enough for that to be the faster way."""
-    shorter = min(matrix.shape)
-    exact = isinstance(matrix, np.ndarray) and shorter <= 100 + 2 * rank
-    left, values, right = partial_svd(matrix, shorter if exact else rank, rng, 3)
-    return left[:, :rank], values[:rank], right[:, :rank]
+    if not isinstance(matrix, np.ndarray) or min(matrix.shape) > 100 + 2 * rank:
+        return partial_svd(matrix, rank, rng, 3)
+    if len(matrix) < matrix.shape[1]:
+        return _svd(matrix.T, rank, rng)[::-1]
+    squares, right = np.linalg.eigh(matrix.T @ matrix)
+    values, right = np.sqrt(np.maximum(squares[::-1][:rank], 0)), right[:, ::-1][:, :rank]
+    floor = np.finfo(float).eps * values[0] + np.finfo(float).tiny
+    return matrix @ (right / np.maximum(values, floor)), values, right

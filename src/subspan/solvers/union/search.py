@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from subspan._typing import Array
 from subspan.progress import report
-from subspan.solvers.union.affinities import SelfExpression, k_subspaces
+from subspan.solvers.union.affinities import SelfExpression, k_subspaces, narrowed
 from subspan.solvers.union.choice import best_of
 from subspan.solvers.union.mixture import (
     FEWEST_ROWS,
@@ -39,24 +39,33 @@ class Found(NamedTuple):
 
 def search(rows: Rows, method: Method, settings: Settings) -> Found:
     """Columns are rescaled to equal noise, first as one subspace shows it and then as all do."""
-    n, count = rows.shape[0], settings.n_clusters
-    whole = one_cluster(rows, settings)
-    rows, whole, first = _balanced(rows, whole._replace(weights=np.ones(n)), settings)
-    whole = one_cluster(rows, settings, whole.subspaces[0])
-    graph = None
-    if count == 1 or (count is None and n < 2 * FEWEST_ROWS):
-        mixture = refine(rows, whole.labels, settings, whole.subspaces)
-    elif method == "k-subspaces" and count:
-        labels = k_subspaces(rows, count, settings.rules.dimension or 1, settings)
-        mixture = refine(rows, with_every_label(labels, count), settings)
-    else:
-        mixture, graph = _from_graphs(rows, whole, method, settings)
+    whole = one_cluster(rows, settings)._replace(weights=np.ones(rows.shape[0]))
+    rows, whole, first = _balanced(rows, whole, settings)
+    narrow = narrowed(rows, settings)
+    whole = one_cluster(narrow, settings, whole.subspaces[0])
+    mixture, graph = _proposed(narrow, whole, method, settings)
     report("refining clusters", 0)
-    rows, mixture, second = _balanced(rows, mixture, settings)
-    mixture = refine(rows, mixture.labels, settings, mixture.subspaces)
-    if graph is not None:
-        mixture = repaired(rows, mixture, graph, settings)
+    if narrow is rows:
+        rows, mixture, second = _balanced(rows, mixture, settings)
+        mixture = refine(rows, mixture.labels, settings, mixture.subspaces)
+        return Found(repaired(rows, mixture, graph, settings), first * second, graph)
+    # Leading directions are not columns, so the noise is measured only at the end.
+    mixture = repaired(narrow, mixture, graph, settings)
+    mixture = fitted(rows, mixture.labels, mixture.weights, [*mixture.subspaces], settings)
+    _, mixture, second = _balanced(rows, mixture, settings)
     return Found(mixture, first * second, graph)
+
+
+def _proposed(
+    rows: Rows, whole: Mixture, method: Method, settings: Settings
+) -> tuple[Mixture, csr_array | None]:
+    count = settings.n_clusters
+    if count == 1 or (count is None and rows.shape[0] < 2 * FEWEST_ROWS):
+        return refine(rows, whole.labels, settings, whole.subspaces), None
+    if method == "k-subspaces" and count:
+        labels = k_subspaces(rows, count, settings.rules.dimension or 1, settings)
+        return refine(rows, with_every_label(labels, count), settings), None
+    return _from_graphs(rows, whole, method, settings)
 
 
 def _from_graphs(
@@ -67,11 +76,7 @@ def _from_graphs(
     if method == "ensemble" and count and dimension:
         return _best_of(rows, Proposals.by_ensemble(rows, count, dimension, settings), settings)
     expression = SelfExpression.of(rows, whole.subspaces[0], settings.rng)
-    proposals = Proposals.by_self_expression(expression, settings)
-    narrow = expression.narrowed(rows)
-    best, graph = _best_of(narrow, proposals, settings)
-    if narrow is not rows:
-        best = fitted(rows, best.labels, best.weights, [None] * len(best.subspaces), settings)
+    best, graph = _best_of(rows, Proposals.by_self_expression(expression, settings), settings)
     if method == "ensemble" or (method == "auto" and _needs_ensemble(rows, best)):
         report("running K-subspaces", 0)
         typical = int(np.median([each.dimension for each in best.subspaces]))

@@ -127,13 +127,14 @@ def cluster(cells: Cells, method: Method, settings: Settings) -> Clustering:
     mixture, factors, graph = search(sample, method, rough)
     data = data._replace(rows=data.rows.scaled(np.ones(copies.size), factors))
     rows = data.rows if distinct.size == copies.size else data.rows.take(distinct)
-    if searched.size < distinct.size:
+    labels, is_sample = mixture.labels, searched.size < distinct.size
+    if is_sample:
         report("assigning all rows", 0)
         labels = assign(rows, mixture.subspaces, mixture.sizes, settings.threads)
         labels[copies[searched]] = mixture.labels
-        mixture = refine(rows, labels, rough._replace(max_iter=1), mixture.subspaces)
-        mixture = with_strays_gathered(rows, mixture, rough)
-    mixture = refine(rows, mixture.labels, settings, mixture.subspaces)
+    mixture = refine(rows, labels, settings, mixture.subspaces)
+    if is_sample and (more := with_strays_gathered(rows, mixture, rough)) is not mixture:
+        mixture = refine(rows, more.labels, settings, more.subspaces)
     mixture = mixture.for_rows(copies).in_order_of_appearance()
     settings = settings._replace(threads=Threads())  # The caller's threads end with its call.
     return Clustering(units.rescaled(1 / factors), data, mixture, settings, searched, graph)

@@ -1,17 +1,20 @@
 """The map from the user's cells to rows of size 1 in columns of like size."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from subspan._typing import Array
+from subspan.linalg.blocks import blocks
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import count_cells
 from subspan.scaling import Summary
 from subspan.solvers.limits import LEAST_NOISE
 from subspan.solvers.union.rows import CompleteRows, Rows, as_rows
 
+_CELLS = 2**15  # Worked on at once.
 _FAR = 100.0  # In standard deviations: a column this far from zero is measured from its mean.
 _GROSS = 100.0  # Times a column's geometric mean: larger values count as this for its scale.
 
@@ -41,16 +44,21 @@ class Units(NamedTuple):
         summary, m = Summary.of(cells), cells.shape[1]
         is_near = np.abs(summary.means) < _FAR * np.sqrt(summary.variances)
         origins = np.where(is_near, 0, summary.means)
-        sizes = np.abs(cells.values - origins[cells.columns])
-        logs = np.bincount(
-            cells.columns, np.log(sizes, out=np.zeros(sizes.size), where=sizes > 0), m
-        )
-        counts = np.maximum(np.bincount(cells.columns[sizes > 0], minlength=m), 1)
-        typical = np.exp(logs / counts)
-        sizes /= typical[cells.columns]
-        squares = np.bincount(
-            cells.columns, np.square(np.minimum(sizes, _GROSS, out=sizes), out=sizes), m
-        )
+
+        def sums(function: Callable[[Array, Array], Array]) -> Array:
+            """By column, of a function of the cells that are off the origin and their columns."""
+            total = np.zeros(m)
+            for part in blocks(len(cells), max(_CELLS, 4 * m)):
+                columns = cells.columns[part].astype(np.intp)
+                sizes = np.abs(cells.values[part] - origins[columns])
+                if not sizes.all():
+                    sizes, columns = sizes[sizes > 0], columns[sizes > 0]
+                total += np.bincount(columns, function(sizes, columns), m)
+            return total
+
+        counts = np.maximum(sums(lambda sizes, _: np.ones(sizes.size)), 1)
+        typical = np.exp(sums(lambda sizes, _: np.log(sizes)) / counts)
+        squares = sums(lambda sizes, columns: np.minimum(sizes / typical[columns], _GROSS) ** 2)
         return cls(origins, typical * np.sqrt(squares / counts), summary.means)
 
     @property
@@ -64,22 +72,31 @@ class Units(NamedTuple):
         return self._replace(scales=scales)
 
     def standardise(self, cells: Cells) -> Standardised:
+        rows, positions = self._rows(cells)
+        sizes = np.sqrt(rows.squares / rows.counts)
         is_empty = count_cells(cells.rows, cells.shape[0]) == 0
+        return Standardised(
+            rows.scaled(1 / sizes, np.ones(rows.shape[1])), positions, sizes, is_empty
+        )
+
+    def _rows(self, cells: Cells) -> tuple[Rows, Array]:
+        """The rows that have a direction, in the new units, and their positions."""
         if (used := self.used).size < self.scales.size:
             cells = cells[self.scales[cells.columns] > 0]
             slots = np.cumsum(self.scales > 0, dtype=np.int32) - np.int32(1)
             cells = replace(cells, columns=slots[cells.columns], shape=(cells.shape[0], used.size))
-        values = cells.values - self.origins[used][cells.columns]
-        values /= self.scales[used][cells.columns]
-        has_direction = count_cells(cells.rows[values != 0], cells.shape[0]) > 0
+        origins, scales, values = self.origins[used], self.scales[used], np.empty(len(cells))
+        has_direction = np.zeros(cells.shape[0], bool)
+        for part in blocks(len(cells), _CELLS):
+            columns = cells.columns[part].astype(np.intp)
+            values[part] = (cells.values[part] - origins[columns]) / scales[columns]
+            has_direction[cells.rows[part][values[part] != 0]] = True
         cells, positions = replace(cells, values=values), np.flatnonzero(has_direction)
         if positions.size < cells.shape[0]:
             cells = cells[has_direction[cells.rows]]
             slots = np.cumsum(has_direction, dtype=np.int32) - np.int32(1)
             cells = replace(cells, rows=slots[cells.rows], shape=(positions.size, used.size))
-        rows = as_rows(cells)
-        sizes = np.sqrt(rows.squares / rows.counts)
-        return Standardised(rows.scaled(1 / sizes, np.ones(used.size)), positions, sizes, is_empty)
+        return as_rows(cells), positions
 
 
 def least_noise(rows: Rows) -> float:
