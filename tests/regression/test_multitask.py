@@ -79,3 +79,12 @@ def test_bad_tasks(rng):
         MultiTaskRegression().fit(X, y, [*"aabba", None])
     with pytest.raises(ValueError, match="Give each row's task"):
         MultiTaskRegression(1).fit(X, y, tasks).predict(X)
+
+
+def test_more_features_than_samples_are_solved_in_their_span(rng, monkeypatch):
+    X, y, tasks = rng.standard_normal((18, 30)), rng.standard_normal(18), np.arange(18) % 3
+    model = MultiTaskRegression(0.05, tol=1e-10, random_state=0)
+    short = model.fit(X, y + 3 * X[:, 0] * tasks, tasks).coef_
+    assert model.rank_
+    monkeypatch.setattr("subspan.regression.multitask.in_row_space", lambda r, _: (r, lambda c: c))
+    assert_allclose(short, model.fit(X, y + 3 * X[:, 0] * tasks, tasks).coef_, atol=1e-4)

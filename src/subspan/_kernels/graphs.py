@@ -16,7 +16,7 @@ def chebyshev(
 ) -> Array:  # fmt: skip
     """``T_degree((A - centre) / radius) @ newer``, for ``PANEL`` columns.
 
-    The recurrence overwrites ``newer`` and ``older``, which starts at zero, and returns one of them.
+    ``older`` starts at zero. The recurrence overwrites both arrays, and returns one of them.
     """
     zero, shift = splat(newer, np.float32(0)), splat(newer, np.float32(centre))
     for step in range(degree):

@@ -13,7 +13,7 @@ from subspan.observations.labels import Axis, Labels, as_labels
 from subspan.regression._linear import LinearRegressor, check_finite, unmasked
 from subspan.solvers.iteration import Stop
 from subspan.solvers.regression.design import Units
-from subspan.solvers.regression.tasks import by_task, fit_tasks
+from subspan.solvers.regression.tasks import by_task, fit_tasks, in_row_space
 
 
 class MultiTaskRegression(LinearRegressor):
@@ -66,7 +66,8 @@ class MultiTaskRegression(LinearRegressor):
 
     Notes
     -----
-    A step costs ``n_features^2`` for each task, however many samples it has. ``X`` must be dense.
+    A step costs ``n_features^2`` for each task, however many samples it has. With fewer samples
+    than features in all, their number takes that place. ``X`` must be dense.
 
     Examples
     --------
@@ -115,8 +116,9 @@ class MultiTaskRegression(LinearRegressor):
         self._units = Units.of(X, centre=intercept)
         self._level = float(Units.of(y[:, None], centre=intercept).centres[0])
         with threads(self.n_jobs) as pool:
+            rows, lift = in_row_space(self._rows(X, y), X.shape[1])
             whole, self.alpha_, result = fit_tasks(
-                self._rows(X, y),
+                rows,
                 codes,
                 intercept=intercept,
                 shared_mean=bool(self.shared_mean),
@@ -127,17 +129,17 @@ class MultiTaskRegression(LinearRegressor):
                 threads=pool,
             )
 
-        departures, axes = result.solution.toarray(), result.solution.left
+        departures, axes = result.solution.toarray(), lift(result.solution.left)
         self.singular_values_, self.rank_ = np.linalg.norm(axes, axis=0), axes.shape[1]
         signs = np.sign(axes[np.abs(axes).argmax(axis=0), range(self.rank_)])
         self.components_ = (axes * signs / self.singular_values_).T
-        self.mean_alpha_, self._mean = whole.mean_penalty, whole.mean(departures)
+        self.mean_alpha_, self._mean = whole.mean_penalty, lift(whole.mean(departures))
         # Given the other tasks, the penalty on one is a ridge with this root of its covariance.
         spreads = np.sqrt(self.singular_values_ ** (2 - p) / (len(y) * self.alpha_ * p))
         self._prior = self.components_.T * spreads
         self.shared_coef_, offset = self._in_units(self._mean)
         self.shared_intercept_ = float(offset)
-        self._set_tasks(departures.T)
+        self._set_tasks(lift(departures).T)
         self._record_convergence(result.n_iter, result.converged)
         return self
 

@@ -15,6 +15,8 @@ from subspan.solvers.regression.reduced_rank.fitting import fit_reduced_rank
 from subspan.solvers.regression.reduced_rank.model import Noise, NoiseModel
 from subspan.solvers.regression.reduced_rank.selection import Request
 
+_CORRELATIONS = {"diagonal": (0.0,), "full": (1.0,), "auto": (0.5, 1.0)}
+
 
 class ReducedRankRegression(LinearRegressor):
     """Regression of several responses, with a matrix of coefficients of low rank.
@@ -39,8 +41,8 @@ class ReducedRankRegression(LinearRegressor):
     alpha : float, optional
     noise_covariance : {"auto", "equal", "diagonal", "full"} or (n_targets, n_targets) array
         ``"equal"`` takes all the responses to have the same noise, in their own units. ``"full"``
-        estimates correlations, with shrinkage. ``"auto"`` chooses between the last two. An array
-        need only be right up to a factor.
+        estimates correlations, with shrinkage. ``"auto"`` chooses between those correlations and
+        half of them. An array need only be right up to a factor.
     fit_intercept : bool
     tol : float
         With gaps, stop when a step moves the fitted values by this share of the responses' spread.
@@ -172,9 +174,9 @@ class ReducedRankRegression(LinearRegressor):
         scales: Array = responses.scales[varies]
         if isinstance(given, str):
             check_choice("noise_covariance", given, ("auto", "equal", "diagonal", "full"))
-            if given == "auto":
-                return ["diagonal", "full"] if scales.size > 1 else ["diagonal"]
-            return [Noise.independent(1 / scales) if given == "equal" else given]
+            if given == "equal":
+                return [Noise.independent(1 / scales)]
+            return [*_CORRELATIONS[given]] if scales.size > 1 else [0.0]
         given = np.asarray(given, float)
         if given.shape == (varies.size,) * 2 and (given.diagonal() > 0).all():
             roots = np.sqrt(given.diagonal())

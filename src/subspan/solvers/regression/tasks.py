@@ -1,5 +1,6 @@
 """Many small regressions as one loss over the matrix of their departures from a shared mean."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,21 @@ def by_task(rows: Array, tasks: Array, n_tasks: int) -> list[Array]:
     order = np.argsort(tasks, kind="stable")
     blocks = np.split(rows[order], np.bincount(tasks, minlength=n_tasks).cumsum()[:-1])
     return [triangular(b) if len(b) > b.shape[1] else b for b in blocks]
+
+
+def in_row_space(rows: Array, width: int) -> tuple[Array, Callable[[Array], Array]]:
+    """Rows with no more features than samples, and the map from their coefficients back.
+
+    The penalties ignore rotations, so no coefficient leaves the span of the ``width`` features.
+    """
+    if width <= len(rows):
+        return rows, lambda coef: coef
+    basis, triangle = np.linalg.qr(rows[:, :width].T)
+
+    def lift(coef: Array) -> Array:
+        return np.concatenate([basis @ coef[: len(rows)], coef[len(rows) :]])
+
+    return np.hstack([triangle.T, rows[:, width:]]), lift
 
 
 class Tasks:

@@ -49,12 +49,13 @@ class Noise:
         return cls(scales, np.empty((scales.size, 0)), np.empty(0))
 
     @classmethod
-    def correlated(cls, residuals: Array, scales: Array, df: float) -> Self:
-        """The residuals' correlations, shrunk by the share of them that chance would give."""
+    def correlated(cls, residuals: Array, scales: Array, df: float, share: float) -> Self:
+        """A ``share`` of the residuals' correlations, less the part that chance would give."""
         lengths = np.linalg.norm(residuals, axis=0)
         _, values, axes = decompose(residuals / np.where(lengths > 0, lengths, 1))
         chance, found = scales.size * (scales.size - 1) / df, np.sum(values**4) - scales.size
         rest = max(chance / found, _LEAST_SHRINKAGE) if found > chance else 1.0
+        rest = 1 - share * (1 - rest)
         return cls(scales, axes, (1 - rest) * values**2 + rest, rest)
 
     def whiten(self, rows: Array) -> Array:
@@ -76,7 +77,8 @@ class Noise:
         )
 
 
-NoiseModel = str | Noise  # "diagonal", "full", or a covariance that is known up to a factor.
+# The share of the residuals' correlations to believe, or a covariance that is known up to a factor.
+NoiseModel = float | Noise
 
 
 class Features:
@@ -125,10 +127,10 @@ class Features:
             least = _LEAST_NOISE / model.scales.max()
             return replace(model, scales=model.scales * max(float(size), least))
         scales = np.maximum(np.linalg.norm(residuals, axis=0) / np.sqrt(df), _LEAST_NOISE)
-        if model == "diagonal":
+        if not model:
             return Noise.independent(scales)
         effective = df**2 / (self.df - left_over.size + np.sum(left_over**4))
-        return Noise.correlated(residuals, scales, effective)
+        return Noise.correlated(residuals, scales, effective, model)
 
 
 class Directions(NamedTuple):
