@@ -90,7 +90,9 @@ def _thresholded_ridge(X: np.ndarray, count: int, penalty: float, kept: int) -> 
     weights *= weights >= np.partition(weights, -kept, axis=1)[:, [-kept]]
     graph = csr_array(weights / (weights.sum(axis=1, keepdims=True) + 1e-12))
     with warnings.catch_warnings(action="ignore"):
-        return spectral_clustering(graph + graph.T, n_clusters=count, n_init=1, random_state=0)
+        return spectral_clustering(
+            graph + graph.T, n_clusters=count, assign_labels="discretize", random_state=0
+        )
 
 
 def cluster_race(track: Track, names: list[str]) -> None:

@@ -43,7 +43,9 @@ class SubspaceClustering(
         log share_k - log det(C) / 2 - |o| / 2 log(x_o' C^-1 x_o).
 
     Graphs of neighbours propose clusters. Each proposal is refined by K-subspaces with this
-    likelihood, and the best is kept. Dimensions are chosen by the Bayesian information criterion.
+    likelihood, and the one whose clusters stand clearest of each other is kept. Dimensions are
+    chosen by the Bayesian information criterion.
+
     The graphs hold 3,000 rows, or 60 for each cluster if that is more. After that a round costs
     ``n_clusters`` small regressions for each row, over its observed cells.
 
