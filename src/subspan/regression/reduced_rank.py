@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import r2_score
 
-from subspan._parameters import check_choice, check_count, check_positive, make_rng
+from subspan._parameters import check_choice, check_count, check_positive, check_rank, make_rng
 from subspan._typing import Array
 from subspan.linalg.threads import threads
 from subspan.regression._linear import LinearRegressor, unmasked
@@ -14,6 +14,8 @@ from subspan.solvers.regression.design import Units
 from subspan.solvers.regression.reduced_rank.fitting import fit_reduced_rank
 from subspan.solvers.regression.reduced_rank.model import Noise, NoiseModel
 from subspan.solvers.regression.reduced_rank.selection import Request
+
+_CORRELATIONS = {"diagonal": (0.0,), "full": (1.0,), "auto": (0.5, 1.0)}
 
 
 class ReducedRankRegression(LinearRegressor):
@@ -39,8 +41,8 @@ class ReducedRankRegression(LinearRegressor):
     alpha : float, optional
     noise_covariance : {"auto", "equal", "diagonal", "full"} or (n_targets, n_targets) array
         ``"equal"`` takes all the responses to have the same noise, in their own units. ``"full"``
-        estimates correlations, with shrinkage. ``"auto"`` chooses between the last two. An array
-        need only be right up to a factor.
+        estimates correlations, with shrinkage. ``"auto"`` chooses between those correlations and
+        half of them. An array need only be right up to a factor.
     fit_intercept : bool
     tol : float
         With gaps, stop when a step moves the fitted values by this share of the responses' spread.
@@ -117,8 +119,11 @@ class ReducedRankRegression(LinearRegressor):
             raise ValueError(f"The response {j if names is None else names[j]!r} has no values.")
         responses = Units.of_observed(Y, centre=intercept)
         varies = responses.varies
+        rank = self.n_components
+        if rank is not None:
+            rank = check_rank(rank, 0, n_features=X.shape[1], n_targets=Y.shape[1])
         request = Request(
-            self._rank(X.shape[1], Y.shape[1]),
+            rank,
             None if self.alpha is None else check_positive("alpha", self.alpha, or_zero=True),
             self._noises(responses),
             intercept,
@@ -163,26 +168,15 @@ class ReducedRankRegression(LinearRegressor):
         columns = zip(np.nan_to_num(Y.T), predicted.reshape(Y.shape).T, weights, strict=True)
         return float(np.mean([r2_score(a, b, sample_weight=w) for a, b, w in columns if w.any()]))
 
-    def _rank(self, n_features: int, n_targets: int) -> int | None:
-        if self.n_components is None:
-            return None
-        if check_count("n_components", self.n_components, 0) > min(n_features, n_targets):
-            raise ValueError(
-                f"n_components={self.n_components} is above the limit of "
-                f"{min(n_features, n_targets)} for n_features={n_features} and "
-                f"n_targets={n_targets}."
-            )
-        return int(self.n_components)
-
     def _noises(self, responses: Units) -> list[NoiseModel]:
         """The noise models to try, for the standardised responses that vary."""
         given, varies = self.noise_covariance, responses.varies
         scales: Array = responses.scales[varies]
         if isinstance(given, str):
             check_choice("noise_covariance", given, ("auto", "equal", "diagonal", "full"))
-            if given == "auto":
-                return ["diagonal", "full"] if scales.size > 1 else ["diagonal"]
-            return [Noise.independent(1 / scales) if given == "equal" else given]
+            if given == "equal":
+                return [Noise.independent(1 / scales)]
+            return [*_CORRELATIONS[given]] if scales.size > 1 else [0.0]
         given = np.asarray(given, float)
         if given.shape == (varies.size,) * 2 and (given.diagonal() > 0).all():
             roots = np.sqrt(given.diagonal())

@@ -9,7 +9,7 @@ from subspan._typing import Array
 from subspan.linalg.svd import orthonormal, partial_svd
 from subspan.solvers.union.graphs import Neighbours
 from subspan.solvers.union.mixture import Settings, assign, members
-from subspan.solvers.union.rows import Rows
+from subspan.solvers.union.rows import CompleteRows, Rows
 from subspan.solvers.union.subspace import Subspace
 
 MOST_NEIGHBOURS = 60
@@ -44,6 +44,15 @@ class SelfExpression(NamedTuple):
     def neighbours(self, penalty: float) -> Neighbours:
         shrinkage = np.sqrt(self.squares / (self.squares + penalty))
         return Neighbours.of(self.vectors * shrinkage, MOST_NEIGHBOURS)
+
+
+def narrowed(rows: Rows, settings: Settings) -> Rows:
+    """Complete rows of very many columns, on their leading directions alone."""
+    needed = max(_MOST_DIRECTIONS, 2 * (settings.rules.dimension or 0))
+    if not isinstance(rows, CompleteRows) or min(rows.shape) <= needed:
+        return rows
+    vectors, values, _ = partial_svd(rows.table, needed, settings.rng, 1)
+    return CompleteRows(vectors * values)
 
 
 def k_subspaces(rows: Rows, n_clusters: int, dimension: int, settings: Settings) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from subspan._typing import Array
+from subspan.linalg.blocks import blocks
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.factors import Factors
@@ -26,6 +27,7 @@ from subspan.solvers.union.subspace import (
 
 _SWEEPS, _GROWTHS = 3, 6
 _BLOCK = 2_000_000  # Numbers held at once for a block of rows.
+_CACHED = 60_000  # As many as stay in the cache.
 _NEARLY_FULL = 0.2  # From this share of cells on, products are faster with a dense matrix.
 
 
@@ -72,15 +74,16 @@ class CompleteRows:
         starts = np.cumsum([0, *(each.dimension for each in subspaces[:-1])])
         inside, outside = np.empty((2, len(self.table), len(subspaces)))
 
+        shares = np.array([strengths, strengths * (strengths + 2)]) / (1 + strengths) ** 2
+
         def measure(block: slice) -> None:
-            squares = np.square(self.table[block] @ bases)
-            inside[block], explained = (
-                np.add.reduceat(squares * share / (1 + strengths) ** 2, starts, axis=1)
-                for share in (strengths, strengths * (strengths + 2))
-            )
+            squares = self.table[block] @ bases
+            squares *= squares
+            inside[block], explained = (np.add.reduceat(squares * s, starts, 1) for s in shares)
             outside[block] = np.maximum(self.squares[block, None] - explained, 0)
 
-        threads.run([partial(measure, block) for block in blocks(len(inside), 4 * strengths.size)])
+        height = max(_CACHED // strengths.size, 256)
+        threads.run([partial(measure, block) for block in blocks(len(inside), height)])
         return Distances(inside, outside, np.add.reduceat(np.log1p(strengths), starts)[None])
 
     def fit(
@@ -146,7 +149,7 @@ class GappyRows:
 
         def measure(k: int) -> None:
             design, d = subspaces[k].loadings, subspaces[k].dimension
-            for block in blocks(self.shape[0], d * d):
+            for block in blocks(self.shape[0], _BLOCK // d**2):
                 z, _, misfits, roots = solve_rows(
                     self._block(block), design, np.eye(d), covariance=True
                 )
@@ -245,12 +248,6 @@ def as_rows(cells: Cells) -> Rows:
     return GappyRows(cells.by_row())
 
 
-def blocks(n_rows: int, width: int) -> list[slice]:
-    """Runs of rows, for work that holds ``width`` numbers for each."""
-    step = max(_BLOCK // max(width, 1), 1)
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
-
-
 def _reach(near: Subspace | None) -> int:
     """How many dimensions to consider. A subspace that needs more gets them at its next fit."""
     return 24 if near is None else 2 * near.dimension + 4
@@ -263,7 +260,11 @@ def _most_dimensions(n: int, m: int, n_cells: int) -> int:
 
 def _svd(matrix: Any, rank: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """Exact where the shorter side is short enough for that to be the faster way."""
-    shorter = min(matrix.shape)
-    exact = isinstance(matrix, np.ndarray) and shorter <= 100 + 2 * rank
-    left, values, right = partial_svd(matrix, shorter if exact else rank, rng, 3)
-    return left[:, :rank], values[:rank], right[:, :rank]
+    if not isinstance(matrix, np.ndarray) or min(matrix.shape) > 100 + 2 * rank:
+        return partial_svd(matrix, rank, rng, 3)
+    if len(matrix) < matrix.shape[1]:
+        return _svd(matrix.T, rank, rng)[::-1]
+    squares, right = np.linalg.eigh(matrix.T @ matrix)
+    values, right = np.sqrt(np.maximum(squares[::-1][:rank], 0)), right[:, ::-1][:, :rank]
+    floor = np.finfo(float).eps * values[0] + np.finfo(float).tiny
+    return matrix @ (right / np.maximum(values, floor)), values, right
