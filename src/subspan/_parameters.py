@@ -12,6 +12,21 @@ def check_count(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
+def check_rank(value: Any, least: int, **sizes: int) -> int:
+    """``n_components``, which none of the named sizes may be below."""
+    rank, limit = check_count("n_components", value, least), min(sizes.values())
+    if rank > limit:
+        given = " and ".join(f"{name}={size}" for name, size in sizes.items())
+        raise ValueError(f"n_components={rank} is above {limit}, the highest rank with {given}.")
+    return rank
+
+
+def refuse_weights(weights: Any, method: str) -> None:
+    """Raise an error if there are weights, such as those of ``Observations``."""
+    if weights is not None:
+        raise ValueError(f"{method} takes no cell weights; ALS does.")
+
+
 def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
     number = float(value) if isinstance(value, Real) else np.nan
     if not (0 < number < np.inf or (or_zero and number == 0)):

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from subspan._convergence import warn_unconverged
-from subspan._parameters import check_count
+from subspan._parameters import check_rank
 from subspan._typing import Array
 from subspan.decomposition.inputs import Data
 from subspan.linalg.threads import Threads
@@ -59,13 +59,7 @@ class PCAEstimator(
     def _given_rank(self, n_samples: int, n_features: int) -> int | None:
         if self.n_components is None:
             return None
-        rank, limit = check_count("n_components", self.n_components, 1), min(n_samples, n_features)
-        if rank > limit:
-            raise ValueError(
-                f"n_components={rank} is above {limit}, the most that n_samples={n_samples} rows "
-                f"and n_features={n_features} columns allow."
-            )
-        return rank
+        return check_rank(self.n_components, 1, n_samples=n_samples, n_features=n_features)
 
     def _warn(self, solution: Solution) -> None:
         fit, name = solution.fit, type(self).__name__

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from subspan._parameters import refuse_weights
 from subspan._typing import Array
 from subspan.linalg.axes import power
+from subspan.linalg.blocks import add_up, blocks
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.threads import Threads
@@ -16,7 +18,7 @@ from subspan.observations import Axis, Observations
 from subspan.observations.labels import as_labels
 from subspan.observations.tables import as_table
 from subspan.solvers.pca.gaps import GappySamples
-from subspan.solvers.pca.samples import FullSamples, Samples, add_up, blocks
+from subspan.solvers.pca.samples import FullSamples, Samples
 
 _GLANCE = 500  # Rows that show the size of each column well enough.
 _FAR = 10.0  # Spreads from zero beyond which a column is shifted before any sum is taken.
@@ -61,8 +63,7 @@ class Data(NamedTuple):
             numbers = X.data[~np.isnan(np.abs(X.data))]
             X = sparse.coo_array((np.abs(X.data), X.coords), X.shape)
         data = Observations(X)
-        if data.weights is not None:
-            raise ValueError("PCA takes no cell weights; ALS does.")
+        refuse_weights(data.weights, "PCA")
         if not all(data.shape):
             raise ValueError(f"The data need a row and a column, and have the shape {data.shape}.")
         cells = data.cells.by_row()

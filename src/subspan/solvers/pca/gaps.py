@@ -7,11 +7,12 @@ import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.axes import power
+from subspan.linalg.blocks import add_up, blocks
 from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.ridge import solve_rows
 from subspan.linalg.threads import Threads
 from subspan.solvers.pca.model import Model, Posterior, Sums
-from subspan.solvers.pca.samples import Samples, add_up, blocks
+from subspan.solvers.pca.samples import Samples
 
 _DENSE = 0.25  # Where more cells than this are observed, BLAS on a block beats sparse products.
 _BLOCK_NUMBERS = 1 << 18

@@ -1,7 +1,6 @@
 """Samples with no gaps, and the passes over blocks of rows that all samples share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -10,12 +9,12 @@ from scipy import sparse
 
 from subspan._typing import Array
 from subspan.linalg.axes import LARGEST_GRAM, adjoint, gram_axes, gram_root, leading_axes, power
+from subspan.linalg.blocks import add_up, blocks
 from subspan.linalg.threads import Threads
 from subspan.solvers.pca.model import Model, Posterior, Sums
 
 _SMALL_PRODUCT = 900_000  # BLAS multiplies matrices this small without first copying them.
 _BLOCK_CELLS = 1 << 20
-_LANES = 4
 
 
 class Samples(ABC):
@@ -209,24 +208,3 @@ class FullSamples(Samples):
             owners += [np.full(len(root) + 1, unit)]
         fewer = type(self)(np.vstack(tables), self.live, np.concatenate(counts))
         return fewer, np.concatenate(owners)
-
-
-def blocks(n_rows: int, size: int) -> list[slice]:
-    size = max(size, 1)
-    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
-
-
-def add_up(
-    visit: Callable[[slice], list[Array]], parts: Sequence[slice], threads: Threads
-) -> list[Array]:
-    """The sums of the new arrays that ``visit`` gives, in an order that no thread count changes."""
-
-    def total(results: Any) -> list[Array]:
-        sums: list[Array] = next(results)
-        for result in results:
-            for running, part in zip(sums, result, strict=True):
-                running += part
-        return sums
-
-    lanes = [map(visit, parts[lane::_LANES]) for lane in range(min(_LANES, len(parts)))]
-    return total(iter(threads.run([partial(total, lane) for lane in lanes])))
