@@ -50,12 +50,10 @@ def test_gaps_have_the_conditional_mean_and_covariance(rng):
 
 
 def test_the_filter_carries_its_means_along_a_long_series(rng):
-    x = np.pad(rng.standard_normal((1, 3000), np.float32), ((0, 0), (LAGS, 0)))
-    out, rate = np.zeros_like(x), RATES[1]
+    x, rate = rng.standard_normal((1, 3000), np.float32), RATES[1]
     dynamics = Dynamics(np.zeros((1, 1), int), np.array([[[1, 0, 2, 0, 3.0]]]), np.zeros(1))
-    dynamics.apply(x, out, Threads())
     expected = lfilter([1, 0, 2], 1, x[0]) + lfilter([0, 0, 0, 3 * rate], [1, rate - 1], x[0])
-    assert_allclose(out[0, LAGS:][::-1], expected[LAGS:], atol=1e-4)
+    assert_allclose(dynamics.innovations(x, Threads())[0], expected, atol=1e-4)
 
 
 def test_learnt_dynamics_recover_the_planted_shocks(rng):
@@ -66,9 +64,7 @@ def test_learnt_dynamics_recover_the_planted_shocks(rng):
     regressions = Regressions(x.var(axis=1), 0)
     regressions.use(connect(x, counts, 0))
     dynamics = regressions.fit(x, np.ones(4000), counts, 4, Threads())
-    padded = np.pad(x, ((0, 0), (LAGS, 0)))
-    dynamics.apply(padded, found := np.zeros_like(padded), Threads())
-    assert np.abs(found[:, LAGS:][:, ::-1] - shocks).mean() < 0.06
+    assert np.abs(dynamics.innovations(x, Threads()) - shocks).mean() < 0.06
 
 
 def test_cycles_are_kept_only_where_they_recur(rng):

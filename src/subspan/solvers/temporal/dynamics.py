@@ -1,21 +1,49 @@
 """A sparse vector autoregression, and the distribution that it gives the gaps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.sparse.linalg import LinearOperator, cg
 
 from subspan._kernels.jit import plain
-from subspan._kernels.series import LAGS, RATES, TAPS, filter_reversed
+from subspan._kernels.rows import aligned_zeros
+from subspan._kernels.series import (
+    LAGS,
+    RATES,
+    ROUND_LENGTH,
+    TAPS,
+    Search,
+    descend,
+    factor_chains,
+    filter_reversed,
+)
 from subspan._typing import Array
 from subspan.linalg.compressed import check_positions
 from subspan.linalg.threads import Threads
 
-_SMALLEST_TASK = 1_000_000  # Products of a source and a time; fewer are not worth a thread.
+_SMALLEST_TASK = 4_000_000  # Products of a source and a time; fewer are not worth a thread.
 _MATCHED_FREQUENCIES = np.array([0.1, np.pi / 2])
+
+
+def padded(series: Array) -> Array:
+    """A copy as the filter takes it, which ends in at least one zero."""
+    n = series.shape[-1]
+    copy = aligned_zeros((*series.shape[:-1], (n // ROUND_LENGTH + 1) * ROUND_LENGTH), np.float32)
+    copy[..., :n] = series
+    return copy
+
+
+def filtering(
+    lines: tuple[Array, Array, Array], gains: Array, x: Array, out: Array, threads: Threads
+) -> Callable[[], object]:
+    """A call of ``filter_reversed`` on padded series, shared among the threads."""
+    indptr, sources, _ = lines
+    count = min(threads.count, 1 + sources.size * x.shape[1] // _SMALLEST_TASK)
+    edges = np.searchsorted(indptr, np.arange(count + 1) * sources.size / count).tolist()
+    tasks = [partial(filter_reversed, *span, *lines, gains, x, out) for span in pairwise(edges)]
+    return partial(threads.run, tasks)
 
 
 @dataclass(frozen=True)
@@ -39,7 +67,7 @@ class Dynamics:
             raise ValueError("the filters do not match their sources.")
 
     @cached_property
-    def _directions(self) -> list[tuple[Array, Array, Array]]:
+    def directions(self) -> list[tuple[Array, Array, Array]]:
         """The filter and its transpose, as compressed rows."""
         m, width = self.sources.shape
         sources, taps = plain(self.sources, np.intp).ravel(), plain(self.taps, "f4")
@@ -49,13 +77,11 @@ class Dynamics:
             (np.searchsorted(sources[order], np.arange(m + 1)), order // width, taps[order]),
         ]
 
-    def apply(self, x: Array, out: Array, threads: Threads, *, transpose: bool = False) -> None:
-        """Filter padded series into ``out``, which runs backward in time."""
-        indptr, sources, taps = self._directions[transpose]
-        count = min(threads.count, 1 + sources.size * x.shape[1] // _SMALLEST_TASK)
-        edges = np.searchsorted(indptr, np.linspace(0, sources.size, count + 1)).tolist()
-        arguments = indptr, sources, taps, x, out
-        threads.run([partial(filter_reversed, *span, *arguments) for span in pairwise(edges)])
+    def innovations(self, x: Array, threads: Threads) -> Array:
+        series = padded(x)
+        out, gains = np.empty_like(series), np.ones_like(series[0])
+        filtering(self.directions[0], gains, series, out, threads)()
+        return out[:, ::-1][:, : x.shape[1]]
 
     @cached_property
     def stiffness(self) -> Array:
@@ -80,50 +106,38 @@ class Smoother:
     """
 
     def __init__(self, dynamics: Dynamics, gaps: Array, weights: Array, threads: Threads) -> None:
-        m, n = gaps.shape
-        self._apply = partial(dynamics.apply, threads=threads)
-        self._gaps, self._roots = np.flatnonzero(gaps), np.sqrt(weights).astype(np.float32)
-        series, times = np.divmod(self._gaps, n)
-        self._padded_gaps = self._gaps + LAGS * (series + 1)
-        self._weights = np.append(np.zeros(LAGS), weights[::-1]).astype(np.float32)
-        self._x, self._innovations, self._pulls = np.zeros((3, m, LAGS + n), np.float32)
-
+        (m, self._n), self._roots = gaps.shape, np.sqrt(weights[::-1], dtype=np.float32)
+        gains = padded(weights)
+        self._x, self._innovations, self._pulls = aligned_zeros((3, m, gains.size), np.float32)
+        forward, backward = dynamics.directions
+        self._filter = filtering(forward, gains, self._x, self._innovations, threads)
+        self._transpose = filtering(
+            backward, np.ones_like(gains), self._innovations, self._pulls, threads
+        )
+        places = np.flatnonzero(np.pad(gaps, ((0, 0), (0, gains.size - self._n))))
+        self._search = Search(places.view(np.uintp), *np.empty((7, places.size), np.float32))
+        edges = np.searchsorted(places, np.arange(m + 1) * gains.size)
         # Each series on its own, as a first-order autoregression, is the preconditioner.
-        level, slope = dynamics.stiffness[:, series]
-        before, after = weights[times], np.append(weights, 0)[times + 1]
-        self._tethers = dynamics.tethers[series]
-        diagonal = level * before + slope * (before + after) + self._tethers
-        coupling = -(slope * after)[:-1] * (np.diff(self._padded_gaps) == 1)
-        self._factors = lapack.dpttrf(diagonal, coupling)[:2] if diagonal.size > 1 else None
+        tethers = plain(dynamics.tethers, float)
+        factor_chains(edges, dynamics.stiffness, tethers, gains, self._search)
 
     def solve(self, x: Array, steps: int, tol: float, shocks: Array | None = None) -> Array:
         """``x`` with its gaps moved to their mean, or to a draw for standard normal ``shocks``."""
-        self._x[:, LAGS:] = x
-        residual = -self._gradient(x.take(self._gaps), shocks)
-        self._x[:] = 0
-        shape = (residual.size,) * 2
-        precision = LinearOperator(shape, self._times_precision, dtype=float)
-        inverse = LinearOperator(shape, self._precondition, dtype=float)
-        least = tol * np.sqrt(residual.size)
-        moved = x.copy()
-        moved.ravel()[self._gaps] += cg(
-            precision, residual, rtol=0, atol=least, maxiter=steps, M=inverse
-        )[0]
-        return moved
-
-    def _gradient(self, at_gaps: Array, shocks: Array | None = None) -> Array:
-        self._apply(self._x, self._innovations)
-        self._innovations *= self._weights
+        search, places = self._search, self._search.places.view(np.intp)
+        flat, pulls, start = self._x.ravel(), self._pulls.ravel(), padded(x)
+        self._x[:] = start
+        search.direction[:], search.moves[:], search.residual[:] = flat[places], 0, 0
+        self._filter()
         if shocks is not None:
-            self._innovations[:, LAGS:] -= shocks * self._roots[::-1]
-        self._apply(self._innovations, self._pulls, transpose=True)
-        return np.asarray(self._pulls.take(self._padded_gaps) + self._tethers * at_gaps)
-
-    def _times_precision(self, direction: Array) -> Array:
-        self._x.ravel()[self._padded_gaps] = direction
-        return self._gradient(direction)
-
-    def _precondition(self, residual: Array) -> Array:
-        if self._factors is None:
-            return residual
-        return np.asarray(lapack.dpttrs(*self._factors, residual)[0])
+            self._innovations[:, -self._n :] -= shocks * self._roots
+        self._transpose()
+        self._x[:] = 0
+        product, square = descend(search, pulls, flat, 0.0)
+        for _ in range(steps):
+            if not (product > 0 and square > tol**2 * places.size):
+                break
+            self._filter()
+            self._transpose()
+            product, square = descend(search, pulls, flat, product)
+        start.ravel()[places] += search.moves
+        return start[:, : self._n].copy()

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from subspan._kernels.series import LAGS, TAPS, filter_reversed
+from subspan._kernels.series import TAPS
 from subspan._typing import Array
 from subspan.linalg.threads import Threads
-from subspan.solvers.temporal.dynamics import Dynamics
+from subspan.solvers.temporal.dynamics import Dynamics, filtering, padded
 from subspan.solvers.temporal.network import Network
 
 # The regressors of a source, from its taps: its change, its last level, and ever older changes.
@@ -108,17 +108,11 @@ class Regressions:
 def _moments(x: Array, weights: Array, sources: Array, threads: Threads) -> Array:
     """For each series, the mean products of the regressors of its sources."""
     (m, width), n = sources.shape, x.shape[1]
-    padded, roots = np.pad(x, ((0, 0), (LAGS, 0))), np.sqrt(weights[::-1] / n)
-    filtered = np.empty((m * TAPS, LAGS + n), np.float32)
-    taps = np.tile(_CONTRASTS.astype(np.float32), (m, 1))
-    filters = np.arange(m * TAPS + 1), np.arange(m).repeat(TAPS), taps, padded, filtered
-    threads.run(
-        [
-            partial(filter_reversed, j * TAPS, min(j + 16, m) * TAPS, *filters)
-            for j in range(0, m, 16)
-        ]
-    )
-    regressors = filtered[:, LAGS:].reshape(m, TAPS, n)
+    series, taps = padded(x), np.tile(_CONTRASTS.astype(np.float32), (m, 1))
+    regressors = np.empty((m * TAPS, series.shape[1]), np.float32)
+    lines = np.arange(m * TAPS + 1), np.arange(m).repeat(TAPS), taps
+    filtering(lines, padded(np.sqrt(weights / n)), series, regressors, threads)()
+    regressors = regressors[:, -n:].reshape(m, TAPS, n)
     moments = np.empty((m, width * TAPS, width * TAPS))
 
     def multiply(block: slice) -> None:
@@ -126,7 +120,7 @@ def _moments(x: Array, weights: Array, sources: Array, threads: Threads) -> Arra
         at = (at.reshape(-1, width, 1) * TAPS + np.arange(TAPS)).reshape(len(at), -1)
         gram = np.zeros((used.size * TAPS,) * 2)
         for span in (slice(start, start + 2048) for start in range(0, n, 2048)):
-            part = regressors[used, :, span].reshape(len(gram), -1) * roots[span]
+            part = regressors[used, :, span].reshape(len(gram), -1).astype(float)
             gram += part @ part.T
         moments[block] = gram[at[:, :, None], at[:, None, :]]
 

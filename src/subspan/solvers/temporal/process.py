@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subspan._kernels.series import LAGS
 from subspan._typing import Array
 from subspan.linalg.svd import partial_svd
 from subspan.linalg.threads import Threads
@@ -149,10 +148,8 @@ class Learner:
 
     def _energies(self) -> Array:
         """The mean squared innovation at each node."""
-        padded = np.pad(self.draw, ((0, 0), (LAGS, 0)))
-        innovations = np.zeros_like(padded)
-        self._recent[-1].apply(padded, innovations, self._threads)
-        return np.asarray(np.square(innovations).mean(axis=0, dtype=float)[: LAGS - 1 : -1])
+        innovations = self._recent[-1].innovations(self.draw, self._threads)[:, ::-1]
+        return np.einsum("jt,jt->t", innovations, innovations)[::-1] / np.float64(len(self.draw))
 
     def _completed(self) -> Array:
         return np.asarray(self._usual + self._scales[:, None] * self.series[:, self._grid.nodes])
