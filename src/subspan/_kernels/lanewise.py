@@ -1,4 +1,4 @@
-"""Operations between the lanes of a vector, for kernels whose lanes are successive numbers.
+"""Operations between the lanes of a vector.
 
 Numba's cache does not notice edits to this file: delete ``__pycache__`` after changing it.
 """
@@ -65,3 +65,17 @@ def fading_sum(_: Any, before: Any, vector: Any, keep: Any) -> Typed:
         return builder.fadd(sums, carried, flags=_FUSE)
 
     return vector(before, vector, keep), emit
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Typed:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = args[0]
+        for level in reversed(range(vector.count.bit_length() - 1)):
+            turned = _moved_up(builder, sums, sums, 2**level)
+            sums = builder.fadd(sums, turned)
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return vector.dtype(vector), emit

@@ -1,23 +1,26 @@
 """A stream's memory: how it starts, and the upkeep between runs of the tracking kernel."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from subspan._kernels import tracking as kernels
 from subspan._kernels.jit import frozen
-from subspan._kernels.rows import aligned_zeros
-from subspan._kernels.tracking import (
+from subspan._kernels.memory import (
     AGE,
     BLOCK,
     ENERGY,
+    N_TOTALS,
     NOISE,
     OPENING,
     STRAYS,
     USUAL_MISFIT,
     Memory,
+    workspace,
 )
+from subspan._kernels.rows import aligned_zeros
+from subspan._kernels.tracking import follow
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS
 from subspan.linalg.svd import orthonormal
@@ -105,27 +108,35 @@ class Stream:
     def n_strays(self) -> int:
         return int(self.memory.totals[STRAYS])
 
-    def follow(self, rows: Array, filled: Array, settings: Settings, learn: bool) -> Array:
-        """The rows' scores. Their completions go to ``filled``, unless that is empty."""
-        scores, start = np.empty(len(rows)), 0
-        while start < len(rows):
-            lengths = self._lengths(settings.forgetting)
-            period = 2 ** int(np.log2(max(min(self.n_rows / 2, 2 * lengths[1], _PERIOD), OPENING)))
-            part = slice(start, min(start + period - self.n_rows % period * learn, len(rows)))
-            kernels.follow(
-                self.memory, kernels.workspace(*self.memory.basis.shape),
-                frozen(np.ascontiguousarray(rows[part])), filled[part], scores[part],
-                *lengths, self.plain, settings.robust, learn,
-            )  # fmt: skip
-            self.n_rows, start = self.n_rows + learn * (part.stop - start), part.stop
-            if not np.isfinite(self.memory.basis).all():
-                raise ValueError(
-                    f"The tracker has diverged by row {self.n_rows:,}. Start again with "
-                    "forgetting nearer to 1, or with fewer components."
-                )
-            if learn and not self.plain and self.n_rows % period == 0:
-                self.keep_up(settings.grows)
-        return scores
+    def follow(
+        self, rows: Array, filled: Array, scores: Array, settings: Settings, learn: bool
+    ) -> None:
+        """Write the rows' completions to ``filled`` and their scores to ``scores``, unless empty."""
+        start, work = 0, workspace(*self.memory.basis.shape)
+        # Upkeep holds BLAS to one thread, which is slow to arrange anew each time.
+        with threads(1) if len(rows) > _PERIOD else nullcontext():
+            while start < len(rows):
+                lengths = self._lengths(settings.forgetting)
+                period = max(min(self.n_rows / 2, 2 * lengths[1], _PERIOD), OPENING)
+                period = 2 ** int(np.log2(period))
+                part = slice(start, min(start + period - self.n_rows % period * learn, len(rows)))
+                if work.w.size != self.rank:
+                    work = workspace(*self.memory.basis.shape)
+                follow(
+                    self.memory, work, frozen(np.ascontiguousarray(rows[part])), filled[part],
+                    scores[part], *lengths, self.plain, settings.robust, learn,
+                )  # fmt: skip
+                self.n_rows, start = self.n_rows + learn * (part.stop - start), part.stop
+                self._require_finite()
+                if learn and not self.plain and self.n_rows % period == 0:
+                    self.keep_up(settings.grows)
+
+    def _require_finite(self) -> None:
+        if not np.isfinite(self.memory.basis).all():
+            raise ValueError(
+                f"The tracker has diverged by row {self.n_rows:,}. Start again with forgetting "
+                "nearer to 1, or with fewer components."
+            )
 
     def _lengths(self, forgetting: float | None) -> tuple[float, float]:
         """The shortest and the longest memory, in readings of a sensor."""
@@ -261,7 +272,7 @@ def _blank(m: int, k: int, recursive: bool, inverse: float = 1.0) -> Memory:
             f"Tracking {k} components of {m:,} columns would take {8 * size / 1e9:,.1f} GB. "
             f"Track fewer components{', or use GROUSE' * recursive}."
         )
-    inverses, totals = np.zeros((n_blocks, a.size, BLOCK)), np.zeros(kernels.N_TOTALS)
+    inverses, totals = np.zeros((n_blocks, a.size, BLOCK)), np.zeros(N_TOTALS)
     inverses[:, a == b], totals[[NOISE, USUAL_MISFIT]] = inverse, 1
     parts = [np.zeros((k, m)), np.eye(k), np.zeros(k), totals, inverses]
     parts += [np.zeros((k + 2, m)), np.zeros((m, OPENING))]

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from subspan._kernels.tracking import OPENING
+from subspan._kernels.memory import OPENING
 from subspan._parameters import check_count, make_rng
 from subspan._typing import Array
 from subspan.linalg.cells import LARGEST_VALUE, Cells
@@ -88,7 +88,7 @@ class SubspaceTracker(
     def fit(self, X: Any, y: None = None) -> Self:
         """Forget everything, and then learn from the rows of ``X`` in order."""
         self.__dict__.pop("_stream", None)
-        self._follow(X, learn=True, fill=False)
+        self._follow(X, learn=True)
         return self
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
@@ -97,7 +97,7 @@ class SubspaceTracker(
         ``X`` is an array or frame with NaN for gaps, or a sparse array, in which an unstored cell
         is a gap. One row may be given as a 1-D array or a Series. A column of dates is left out.
         """
-        self._follow(_as_rows(X), learn=True, fill=False)
+        self._follow(_as_rows(X), learn=True)
         return self
 
     def track(self, X: Any) -> Tracked:
@@ -108,7 +108,7 @@ class SubspaceTracker(
         ordinary row, and NaN for a row that cannot be judged.
         """
         rows = _as_rows(X)
-        tracked = self._follow(rows, learn=True, fill=True)
+        tracked = self._follow(rows, learn=True, fill=True, score=True)
         return tracked if rows is X else Tracked(tracked.filled[0], tracked.scores[0])
 
     def transform(self, X: Any) -> Array:
@@ -117,9 +117,9 @@ class SubspaceTracker(
 
     def residual_scores(self, X: Any) -> Array:
         """The score of each row, as in ``track``. Nothing is learnt."""
-        return self._follow(_as_rows(X), learn=False, fill=False).scores
+        return self._follow(_as_rows(X), learn=False, score=True).scores
 
-    def _follow(self, X: Any, *, learn: bool, fill: bool) -> Tracked:
+    def _follow(self, X: Any, *, learn: bool, fill: bool = False, score: bool = False) -> Tracked:
         settings, (data, columns) = self._settings(), _checked(X)
         if isinstance(data, Cells) and fill:
             data.check_table_fits()
@@ -132,9 +132,10 @@ class SubspaceTracker(
             self.n_components not in (None, stream.rank) or stream.plain != bool(self.as_published)
         ):
             raise ValueError("n_components and as_published cannot change within a stream.")
-        filled, scores = np.empty((data.shape[0] * fill, columns.size)), np.empty(data.shape[0])
+        n = data.shape[0]
+        filled, scores = np.empty((n * fill, columns.size)), np.empty(n * score)
         for part, rows in _blocks(data):
-            scores[part] = stream.follow(rows, filled[part], settings, learn)
+            stream.follow(rows, filled[part], scores[part], settings, learn)
         return Tracked(filled, scores)
 
     def _settings(self) -> Settings:
