@@ -159,8 +159,10 @@ def test_discoveries_match_scipy(rng):
     assert sorted(discoveries(chances, 0.1)) == expected.tolist()
 
 
-def test_nights_of_zeros_hide_no_spike():
+@pytest.mark.parametrize("night", [0, 1e-3])
+def test_quiet_nights_hide_no_spike(rng, night):
     X, _ = make_low_rank(800, 14, rank=3, noise=0.05, observed=1, random_state=0)
     X = np.maximum(np.sin(np.arange(800) * np.pi / 12) + 0.2, 0)[:, None] * (5 + X)
+    X += night * rng.standard_normal(X.shape)
     X[414, 3] /= 2
     assert find_anomalies(X)[["row", "column"]].to_numpy().tolist() == [[414, 3]]

@@ -19,6 +19,7 @@ from subspan.datasets import add_outliers, make_low_rank
 from subspan.linalg.quantiles import group_quantiles
 from subspan.linalg.threads import Threads
 from subspan.metrics import rmse, subspace_error
+from subspan.solvers.robust.idle import Idle
 from subspan.solvers.robust.rows import Columns, Rows
 
 METHODS = pytest.mark.parametrize("method", ["factor", "pcp"])
@@ -127,7 +128,7 @@ def test_new_rows_are_split_without_a_refit(method):
 
 def test_a_residual_is_the_error_of_a_fit_without_that_cell(rng):
     loadings, noise, values = rng.normal(size=(9, 3)), rng.uniform(0.1, 1, 9), rng.normal(size=9)
-    columns = Columns(loadings, np.zeros(9), noise, np.zeros(9, bool))
+    columns = Columns(loadings, np.zeros(9), noise)
     rows = Rows(Observations(values[None], np.ones(9)).cells.by_row(), *np.ones((2, 1)))
     # The conditional distribution of one Gaussian variable given the others.
     precision = np.linalg.inv(loadings @ loadings.T + np.diag(noise))
@@ -256,10 +257,40 @@ def test_quantiles_of_groups_match_numpy(rng):
     assert_allclose(group_quantiles(indptr, values, levels).T, expected)
 
 
-def test_rows_of_zeros_do_not_make_outliers_of_the_rest():
+def solar(day):
+    """Readings that follow the sun for a share of each day, and a mask of the nights."""
     X, _ = make_low_rank(480, 14, rank=2, noise=0.05, observed=1, random_state=0)
-    sun = np.maximum(np.sin(np.arange(480) * np.pi / 12) + 0.2, 0)
-    X = sun[:, None] * (5 + X)
-    model = RobustPCA(random_state=0).fit(X)
+    sun = np.maximum(np.sin(np.arange(480) * np.pi / 12) - np.cos(day * np.pi), 0)[:, None]
+    return np.sqrt(sun) * (5 + X), sun == 0
+
+
+@pytest.mark.parametrize(("day", "night", "level"), [(0.56, 0, 0), (0.4, 1e-4, 0), (0.3, 1e-2, 7)])
+def test_quiet_nights_do_not_make_outliers_of_the_days(rng, day, night, level):
+    X, is_night = solar(day)
+    X += level + night * is_night * rng.standard_normal(X.shape)
+    truth, spikes = X.copy(), rng.random(X.shape) < 0.01
+    model = RobustPCA(random_state=0).fit(X + 3 * spikes)
     assert model.n_components_ == 3
-    assert rmse(X, model.low_rank()) < 0.05
+    assert rmse(truth, model.low_rank()) < 0.05
+    assert ((model.outliers() != 0) != spikes).sum() <= 3
+
+
+def test_sensors_may_rest_while_others_do_not(rng):
+    X, is_night = solar(0.4)
+    X[:, 7:] = make_low_rank(480, 7, rank=1, noise=0.1, observed=1, random_state=1)[0]
+    X += 1e-3 * is_night * rng.standard_normal(X.shape)
+    assert np.mean(RobustPCA(random_state=0).fit(X).outliers() != 0) < 0.002
+
+
+@pytest.mark.parametrize("fault", ["cells", "junk", "code", "units", "one unit"])
+def test_huge_faults_do_not_make_the_rest_seem_at_rest(rng, fault):
+    X = 8 + make_low_rank(400, 8, rank=2, noise=0.05, observed=1, random_state=0)[0]
+    rows = rng.random((400, 1)) < 0.25
+    faulty = {
+        "cells": X * (1 + 999 * (rng.random(X.shape) < 0.2)),
+        "junk": X + 1000 * rows * rng.standard_normal(X.shape),
+        "code": np.where(rows, -9999, X),
+        "units": X * (1 + 999 * rows),
+        "one unit": X * (1 + 999 * rows * (np.arange(8) == 0)),
+    }[fault]
+    assert not Idle.of(Observations(faulty).cells, Threads()).rows.any()

@@ -41,16 +41,17 @@ def pursuit_step(
 
 @kernel
 def judge_cells(
-    indptr: Array, indices: Array, values: Array, roots: Array,
+    indptr: Array, indices: Array, values: Array, roots: Array, voices: Array,
     columns: Array, scores: Array, covariance_roots: Array, leverages: Array, cut: float,
     row_scales: Array, residuals: Array, shares: Array, totals: Array, work: Array,
 ) -> None:  # fmt: skip
     """Judge each cell by what the rest of its row predicts; renew ``roots`` and ``row_scales``.
 
-    A line of ``columns`` holds the loadings, then the mean, the noise variance, the reciprocal of
-    the column's total weight, and 1 if zeros say nothing of the noise. ``residuals`` gets the
-    errors of prediction in standard deviations for a row of usual noise, and ``shares`` the part
-    of their variance that is the cell's own noise. ``work`` has ``k + 5`` lines of ``CHUNK``.
+    A line of ``columns`` holds the loadings, then the mean, the noise variance, and the
+    reciprocal of the column's total weight. ``residuals`` gets the errors of prediction in standard
+    deviations for a row of usual noise, and ``shares`` the part of their variance that is the
+    cell's own noise. Only cells with ``voices`` count toward the noise in ``totals``. ``work`` has
+    ``k + 5`` lines of ``CHUNK``.
     """
     k = scores.shape[1]
     error, noise, pull, part, doubt = work[k], work[k + 1], work[k + 2], work[k + 3], work[k + 4]
@@ -96,7 +97,7 @@ def judge_cells(
         for t in range(begin, end):
             j = np.uintp(indices[t])
             below = MIDDLE / (residuals[t] ** 2 + MIDDLE)
-            counts = say * (1 - columns[j, k + 3] * (values[t] == 0))
+            counts = say * voices[t]
             totals[j, ABOVE] += counts * (1 - below)
             totals[j, BELOW] += counts * below
             totals[j, OWN_SHARE] += shares[t]

@@ -91,7 +91,7 @@ def calibrate(
 
     reasons = " ".join(str(each.message).replace("max_error", "--max-error") for each in caught)
     if "no offset" in model.status_:
-        reasons += " See --reference, --same-mean and --most-unchanged."
+        reasons += _ways_to_offsets(subspace is None, same_mean, most_unchanged)
     is_calibrated = model.status_ == "calibrated"
     if not (is_calibrated.any() or (corrected is None and "no offset" in model.status_)):
         raise ValueError(f"{file}: No sensor could be calibrated. {reasons}")
@@ -110,6 +110,13 @@ def calibrate(
         lines += [f"Wrote {corrected}, in which only the calibrated sensors are changed."]
     tell([span(table.line_numbers), *lines], running.quiet)
     tell([f"Warning: {reasons}"], quiet=not reasons)
+
+
+def _ways_to_offsets(has_period: bool, same_mean: bool, most_unchanged: bool) -> str:
+    """Only the options that can join those that were given."""
+    others = ["--same-mean"] * has_period + ["--most-unchanged"]
+    added = "".join(f", or add {flag}" for flag in others if not (same_mean or most_unchanged))
+    return f" Name sensors that are still right with --reference{added}."
 
 
 def _find(table: "Table", name: str) -> int:

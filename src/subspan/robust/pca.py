@@ -22,8 +22,9 @@ from subspan.observations.tables import as_frame, is_frame
 from subspan.robust.inputs import check_rank, unweighted
 from subspan.robust.models import FactorModel, Parts, PursuitModel
 from subspan.solvers.robust.factors import USUAL_TOL, fit_factors
+from subspan.solvers.robust.idle import Idle
 from subspan.solvers.robust.pursuit import pursue
-from subspan.solvers.robust.units import Units, few_idle_rows
+from subspan.solvers.robust.units import Units
 
 Method = Literal["factor", "pcp"]
 
@@ -172,10 +173,11 @@ class RobustPCA(
     def _fit_factors(
         self, data: Observations, rng: np.random.Generator, pool: Threads
     ) -> tuple[FactorModel | PursuitModel, Parts]:
-        learnt = data.cells if (kept := few_idle_rows(data.cells)).all() else data.cells[kept]
+        idle = Idle.of(data.cells, pool)
+        learnt = data.cells if (kept := idle.thinned(data.cells)).all() else data.cells[kept]
         units, cells = Units.of(learnt), learnt.by_row()
         settings = self.n_components, self.tol or USUAL_TOL, self.max_iter
-        fit = fit_factors(units.standardise(cells), units, *settings, rng, pool)
+        fit = fit_factors(units.standardise(cells), units, *settings, rng, pool, idle.among(cells))
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
         self.noise_variance_ = fit.columns.noise * units.spreads**2 + 0 * units.centres
         model = FactorModel.of(units, fit.columns, learnt, self.threshold)

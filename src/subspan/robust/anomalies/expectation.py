@@ -13,6 +13,7 @@ from subspan.losses import EntrySampling
 from subspan.robust.anomalies.readings import Readings
 from subspan.robust.models import ROUNDING
 from subspan.solvers.robust.factors import Fit, fit_factors
+from subspan.solvers.robust.idle import Idle
 from subspan.solvers.robust.rows import solve_robustly
 from subspan.solvers.robust.units import Units
 
@@ -101,15 +102,17 @@ class Modeller:
     """Fits a table's factor model, on the scale that predicts best, without chosen cells."""
 
     def __init__(
-        self, readings: Readings, rank: int | None, rng: np.random.Generator, threads: Threads
-    ) -> None:
-        self.readings, self.rank, self.threads = readings, rank, threads
+        self, readings: Readings, idle: Idle, rank: int | None, rng: np.random.Generator,
+        threads: Threads,
+    ) -> None:  # fmt: skip
+        self.readings, self.idle, self.rank, self.threads = readings, idle, rank, threads
         self.seed = int(rng.integers(2**63))
 
     def _fit(self, cells: Cells, rank: int | None) -> tuple[Units, Fit]:
         units, rng = Units.of(cells), np.random.default_rng(self.seed)
         rows = units.standardise(cells.by_row())
-        return units, fit_factors(rows, units, rank, _TOL, _MAX_ITER, rng, self.threads)
+        idle = self.idle.among(rows)
+        return units, fit_factors(rows, units, rank, _TOL, _MAX_ITER, rng, self.threads, idle)
 
     def choose_scale(self, trusted: Array) -> Unskewing:
         """Of a few maps, the one under which a sample of the table is likeliest."""

@@ -20,7 +20,7 @@ from subspan.robust.anomalies.sensor_checks import (
     find_runs,
 )
 from subspan.robust.inputs import check_rank, unweighted
-from subspan.solvers.robust.units import few_idle_rows
+from subspan.solvers.robust.idle import Idle
 
 _LEAST_READINGS = 8
 _GROSS = 10.0
@@ -86,13 +86,15 @@ def find_anomalies(
     readings, rows = _in_order(data)
     runs = find_runs(readings, rate)
     checked = _checkable(readings, _outside(readings, runs))
-    moving = readings.spread_out(checked) & _outside(readings, runs) & few_idle_rows(readings.cells)
+    moving = readings.spread_out(checked) & _outside(readings, runs)
     if not moving.any():
         raise ValueError(
             f"Nothing can be checked: no column has {_LEAST_READINGS} values or more that vary."
         )
     with threads(n_jobs) as pool:
-        modeller = Modeller(readings, n_components, make_rng(random_state), pool)
+        idle = Idle.of(readings.cells, pool)
+        moving &= idle.thinned(readings.cells) | idle.stirred[readings.cells.rows]
+        modeller = Modeller(readings, idle, n_components, make_rng(random_state), pool)
         expectation, changes = _check_sensors(modeller, moving, rate)
         named = {readings.cells.columns[each.span.start] for each in changes}
         noisy = find_noisy_sensors(readings, expectation, rate)

@@ -38,10 +38,16 @@ def fit_factors(
     max_iter: int,
     rng: np.random.Generator,
     threads: Threads,
+    idle: Array | None = None,
 ) -> Fit:
-    """Fit cells that ``units`` has standardised. A ``rank`` of None is to be found."""
-    steps, m = Reweighting(cells, units.steps, threads), cells.n_columns
-    start = Columns(np.empty((m, 0)), np.zeros(m), np.ones(m), units.tied)
+    """Fit cells that ``units`` has standardised. A ``rank`` of None is to be found.
+
+    Cells that are marked as ``idle`` say nothing of the noise, nor do a tied column's ties.
+    """
+    silent = units.tied[cells.indices] & (cells.values == 0)
+    voices = ~silent if idle is None else ~(silent | idle)
+    steps, m = Reweighting(cells, units.steps, voices, threads), cells.n_columns
+    start = Columns(np.empty((m, 0)), np.zeros(m), np.ones(m))
     first = steps.trial(start, Rows.first_look(cells, start, threads), most=2)
     ranks = _Ranks(steps, rng)
     best = ranks.search(first) if rank is None else ranks.reach(first, rank)

@@ -46,11 +46,16 @@ class Trial(NamedTuple):
 
 
 class Reweighting:
-    """Steps on standardised cells whose columns were rounded to ``steps``."""
+    """Steps on standardised cells whose columns were rounded to ``steps``.
 
-    def __init__(self, cells: CompressedRows, steps: Array, threads: Threads) -> None:
+    Only the cells with ``voices`` say anything of the noise.
+    """
+
+    def __init__(
+        self, cells: CompressedRows, steps: Array, voices: Array, threads: Threads
+    ) -> None:
         self.cells, self.threads, self.n_iter = cells, threads, 0
-        self._rounding = steps**2 / 12
+        self._rounding, self._voices = steps**2 / 12, voices
         places = cells.with_values(np.arange(cells.values.size, dtype=np.float64))
         by_column = Cells.from_rows(places).transposed().by_row()
         self._order = by_column.values.astype(np.intp)
@@ -106,7 +111,7 @@ class Reweighting:
     ) -> State:
         self.n_iter += 1
         report(f"rank {old.rank}", self.n_iter)
-        found, k = rows.judge(old, self.threads, cut, influence), old.rank
+        found, k = rows.judge(old, self.threads, cut, influence, self._voices), old.rank
         # Toward each column's M-scale, which half its cells may exceed without harm.
         odds = (found.totals[:, ABOVE] + 1e-6) / (found.totals[:, BELOW] + 1e-6)
         noise = self._steadied(found, np.clip(odds, 1e-6, 100) ** 1.3)
@@ -124,7 +129,7 @@ class Reweighting:
         moments = (scores.T * found.masses) @ scores / total
         variances, axes = np.linalg.eigh(moments + found.covariance / total)
         whiten = (axes / np.sqrt(np.maximum(variances, 1e-12))) @ axes.T
-        new = Columns(lines[:, :k] @ moments @ whiten, lines[:, k], noise, old.tied)
+        new = Columns(lines[:, :k] @ moments @ whiten, lines[:, k], noise)
         leverages = 1 + np.square(scores @ whiten).sum(axis=1)
         return State(new, rows, found, (leverages, 1 / (masses + noise)))
 
@@ -132,7 +137,7 @@ class Reweighting:
         """With the noise of the cells that fit, more exact than the M-scale that outliers raise."""
         cells, factors = self.by_column, np.ones(self.by_column.n_rows)
         squares = np.square(state.last.residuals[self._order])
-        counts = (cells.values != 0) | np.repeat(~state.columns.tied, cells.counts)
+        counts = self._voices[self._order]
         for _ in range(3):
             fits = counts & (squares < np.repeat(_KEPT**2 * factors, cells.counts))
             total, number = (cells.matrix(fits * x).sum(axis=1) for x in (squares, 1.0))

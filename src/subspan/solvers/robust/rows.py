@@ -23,14 +23,12 @@ _SETTLED = 0.02  # The largest change in the root of a weight, relative to the r
 class Columns:
     """``y = means + loadings @ u + noise``, where ``u`` is standard normal.
 
-    ``noise`` holds variances. A column is ``tied`` if so many of its values are exactly zero that
-    they say nothing of its noise.
+    ``noise`` holds variances.
     """
 
     loadings: Array
     means: Array
     noise: Array
-    tied: Array
 
     @property
     def rank(self) -> int:
@@ -97,23 +95,21 @@ class Rows:
         threads: Threads,
         cut: float = LENIENT,
         influence: tuple[Array, Array] | None = None,
+        voices: Array | None = None,
     ) -> Judgement:
         """Solve each row at its present weights, then renew those and the scales in place.
 
         If the columns were fitted to these rows, a cell's leverage on its column is its weight
-        times the entries of ``influence`` for its row and for its column.
+        times the entries of ``influence`` for its row and for its column. If ``voices`` is given,
+        only the cells that it marks count toward the noise.
         """
         cells, (m, k) = self.cells, columns.loadings.shape
         n = cells.n_rows
         leverages, pulls = influence or (np.zeros(n), np.zeros(m))
-        lines = plain(
-            np.column_stack([columns.loadings, columns.means, columns.noise, pulls, columns.tied])
-        )
-        scores, masses, (residuals, shares) = (
-            np.empty((n, k)),
-            np.empty(n),
-            np.empty((2, len(self.roots))),
-        )
+        lines = plain(np.column_stack([columns.loadings, columns.means, columns.noise, pulls]))
+        voices = np.ones(cells.values.size, bool) if voices is None else voices
+        scores, masses = np.empty((n, k)), np.empty(n)
+        residuals, shares = np.empty((2, cells.values.size))
 
         def block(start: int, stop: int) -> tuple[Array, Array]:
             rows, span = slice(start, stop), slice(cells.indptr[start], cells.indptr[stop])
@@ -131,7 +127,7 @@ class Rows:
                 self.breadths[rows] = np.maximum(sizes / (k + 3 * np.sqrt(k) + 3), 1)
             totals, work = np.zeros((m, 4)), np.empty((k + 5, CHUNK))
             judge_cells(
-                indptr, part.indices, part.values, roots,
+                indptr, part.indices, part.values, roots, voices[span],
                 lines, scores[rows], spread, leverages[rows], cut,
                 self.scales[rows], residuals[span], shares[span], totals, work,
             )  # fmt: skip

@@ -7,33 +7,12 @@ import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
-from subspan.linalg.compressed import CompressedRows, count_cells
+from subspan.linalg.compressed import CompressedRows
 from subspan.linalg.quantiles import group_medians, group_steps
 
 MAD_TO_SD = 1.4826
 _FURTHEST = 1e15  # In spreads. Nothing changes beyond this, and fourth powers stay finite.
 _RARE = 0.1
-_MOST_IDLE = 1 / 3  # Rows of zeros for each other row: enough for them to remain a pattern.
-
-
-def few_idle_rows(cells: Cells) -> Array:
-    """A mask of the cells that thins rows of zeros, such as a solar farm's nights, to a quarter.
-
-    Such rows fit exactly, so many of them would make the other rows pass for outliers.
-    Where the other rows are mostly zeros too, as with rare events, all are kept.
-    """
-    (n, m), is_zero = cells.shape, cells.values == 0
-    if not is_zero.any():
-        return np.ones(len(cells), bool)
-    counts = count_cells(cells.rows, n)
-    is_idle = (count_cells(cells.rows[is_zero], n) == counts) & (counts > max(m / 2, 1))
-    n_busy = np.count_nonzero(counts) - is_idle.sum()
-    if not n_busy or is_zero[~is_idle[cells.rows]].mean() > 0.5:
-        return np.ones(len(cells), bool)
-    share = min(_MOST_IDLE * n_busy / max(is_idle.sum(), 1), 1)
-    is_spared = np.diff(np.ceil(share * np.cumsum(is_idle)), prepend=0) > 0
-    kept = (~is_idle | is_spared)[cells.rows]
-    return np.asarray(kept | (count_cells(cells.columns[kept], m) == 0)[cells.columns])
 
 
 @dataclass(frozen=True)
