@@ -88,7 +88,7 @@ def pursuit_race(track: Track, names: list[str]) -> None:
             show("pyrpca", "not installed", *"---")
             break
         goal = objective(peer[0])
-        for steps in 12, 16, 20, 24, 28, 32, 40, 50, 70, 100, 200:
+        for steps in *range(10, 40, 2), 40, 50, 70, 100, 200:
             if _timed(track, table, method="pcp", max_iter=steps, tol=1e-9)[0].objective_ <= goal:
                 break
         value, seconds = line(max_iter=steps, tol=1e-9)

@@ -17,24 +17,25 @@ CHUNK = 200  # Cells of a row that are worked on together, in the nearest cache.
 
 @kernel
 def pursuit_step(
-    data: Array, low_rank: Array, target: Array, dual: Array,
-    tau: float, next_tau: float, alpha: float, relaxation: float,
-) -> tuple[float, float, float]:  # fmt: skip
-    """Advance ``dual`` and ``target = data - sparse + tau dual`` in place. All arrays are flat.
+    data: Array, low_rank: Array, target: Array, dual: Array, settings: Array
+) -> tuple[float, float, float]:
+    """Advance ``dual`` and ``target = data - sparse + tau dual`` in place.
 
-    Returns the absolute misfit of ``low_rank``, its squared distance from ``data - sparse``, and
-    the inner product of the new dual with the data.
+    All arrays are flat and of one precision. ``settings`` holds ``tau``, the next ``tau``,
+    ``alpha`` and the relaxation. Returns the absolute misfit of ``low_rank``, its squared distance
+    from ``data - sparse``, and the inner product of the new dual with the data.
     """
-    misfit = distance = product = 0.0
+    tau, next_tau, alpha, relaxation = settings[0], settings[1], settings[2], settings[3]
+    misfit = distance = product = zero = alpha - alpha
     for t in range(data.size):
-        seen = data[t] == data[t]
+        seen, last = data[t] == data[t], target[t] - tau * dual[t]
         value = data[t] if seen else low_rank[t]
-        mixed = relaxation * low_rank[t] + (1 - relaxation) * (target[t] - tau * dual[t])
-        new = min(max(dual[t] + (value - mixed) / tau, -alpha), alpha) if seen else 0.0
+        mixed = last + relaxation * (low_rank[t] - last)
+        new = min(max(dual[t] + (value - mixed) / tau, -alpha), alpha) if seen else zero
         clean = mixed + tau * (new - dual[t])
         target[t], dual[t] = clean + next_tau * new, new
         misfit += abs(value - low_rank[t])
-        distance += (clean - low_rank[t]) ** 2
+        distance += (clean - low_rank[t]) * (clean - low_rank[t])
         product += new * value
     return misfit, distance, product
 

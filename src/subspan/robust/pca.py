@@ -15,7 +15,6 @@ from subspan._convergence import warn_unconverged
 from subspan._parameters import check_choice, check_count, check_positive, make_rng
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS, Cells
-from subspan.linalg.compressed import count_cells
 from subspan.linalg.threads import Threads, threads
 from subspan.observations import Axis, Observations
 from subspan.observations.tables import as_frame, is_frame
@@ -194,18 +193,18 @@ class RobustPCA(
                 "The default method works on the observed cells alone."
             )
         self.alpha_ = float(self.alpha or np.sqrt(min(n, m) / len(data)))
-        found = pursue(data.to_dense(), self.alpha_, self.tol, self.max_iter, rng, pool)
+        table = _as_table(data)
+        found = pursue(table, self.alpha_, self.tol, self.max_iter, rng, pool)
         self.objective_, self.duality_gap_, self.n_iter_, self.converged_ = found[1:]
-        mean = np.where(count_cells(data.cells.columns, m) > 0, 0.0, np.nan)
+        mean = np.where(np.isnan(table).all(axis=0), np.nan, 0.0)
         some = data.values[:: 1 + len(data) // 10_000]
         spread = float(np.median(np.abs(some - np.median(some))) or np.abs(some).mean())
         model = PursuitModel(mean, found.low_rank.right, self.alpha_, spread)
-        return model, model.parts(data.cells.by_row(), found.low_rank.left)
+        return model, model.parts(table, found.low_rank.left, pool)
 
     def _find_axes(self) -> None:
         """The principal axes, and the matrix that turns the model's scores onto them."""
-        axes, sizes, turn = np.linalg.svd(self._model.loadings, full_matrices=False)
-        axes, sizes, turn = (x[..., : self.n_components] for x in (axes, sizes, turn.T))
+        axes, sizes, turn = (x[..., : self.n_components] for x in self._model.singular())
         signs = np.copysign(1, axes[np.abs(axes).argmax(axis=0), np.arange(sizes.size)])
         self.components_, self._turn = (axes * signs).T, turn * sizes * signs
         self.n_components_ = self._n_features_out = sizes.size
@@ -248,13 +247,13 @@ class RobustPCA(
         The rows are new ones, or by default the training rows. A frame gives a frame, an array an
         array, and a sparse array or a list of triplets a sparse array.
         """
-        (_, cells), form = self._parts_of(X)
+        (_, found), form = self._parts_of(X)
+        if not isinstance(found, Cells):
+            return self._in_form(found.copy(), form) if form.is_table else sparse.coo_array(found)
         if not form.is_table:
-            return sparse.coo_array(
-                (cells.values, (cells.rows, cells.columns)), cells.shape, copy=True
-            )
-        table = np.zeros(cells.shape)
-        cells.write_into(table)
+            places = found.rows, found.columns
+            return sparse.coo_array((found.values, places), found.shape, copy=True)
+        found.write_into(table := np.zeros(found.shape))
         return self._in_form(table, form)
 
     def _parts_of(self, X: Any) -> tuple[Parts, _Form]:
@@ -282,3 +281,15 @@ class RobustPCA(
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _as_table(data: Observations) -> Array:
+    """NaN in the gaps. A complete table is not copied."""
+    (n, m), cells = data.shape, data.cells
+    if len(cells) == n * m:
+        rows, columns = cells.rows.reshape(n, m), cells.columns.reshape(n, m)
+        if (rows.T == np.arange(n, dtype="i4")).all() and (
+            columns == np.arange(m, dtype="i4")
+        ).all():
+            return cells.values.reshape(n, m)
+    return data.to_dense()
