@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.fft import dct, idct
+from scipy.fft import dct
 from scipy.ndimage import uniform_filter1d
 
 from subspan._typing import Array
@@ -67,12 +67,13 @@ class Calendar(NamedTuple):
             return Cycles(np.zeros(1), _mean(series, axis=1)[:, None])
         centres = _mean(series, axis=1)[:, None]
         times = (self.days[:, None] * DAY + self.slots).ravel()
-        table = resample(series - centres, self.clock, times)
+        table = resample((series - centres).astype(np.float32), self.clock, times)
         table = table.reshape(len(series), self.days.size, -1)
         # A trend would pass for a cycle that climbs all day and drops at midnight.
         slopes = uniform_filter1d(np.gradient(_mean(table, axis=2), self.days, axis=1), 7)
-        table -= slopes[..., None] * (self.slots - self.slots.mean()) / DAY
-        table = table.astype(np.float32)
+        table -= slopes.astype(np.float32)[..., None] * np.float32(
+            (self.slots - self.slots.mean()) / DAY
+        )
         if shrink:
             week = self._shrunk(table)
         else:
@@ -81,7 +82,8 @@ class Calendar(NamedTuple):
         return Cycles(phases, centres + week.reshape(len(series), -1))
 
     def _shrunk(self, table: Array) -> Array:
-        harmonics, weekdays = dct(table, norm="ortho"), self.days % 7
+        basis = dct(np.eye(self.slots.size, dtype=np.float32), norm="ortho")
+        harmonics, weekdays = table @ basis, self.days % 7
         week = np.zeros((len(table), 7, self.slots.size))
         changes = np.diff(table.reshape(len(table), -1))
         for groups, contrasts in zip(_GROUPS, _CONTRASTS, strict=True):
@@ -91,20 +93,24 @@ class Calendar(NamedTuple):
                 break
             means = (members / counts).astype(harmonics.dtype) @ harmonics
             between, freedom = (counts * means**2).sum(axis=1), self.days.size - counts.size
-            within = np.square(harmonics - means[:, groups[weekdays]]).sum(axis=1)
+            scatter = harmonics - means.take(groups[weekdays], axis=1)
+            within = np.einsum("jds,jds->js", scatter, scatter)
             ratios = between / contrasts / (within / freedom + 1e-20)
             typical = np.exp(np.log(ratios + 0.3).mean(axis=0))
-            kept = (np.maximum(1 - _CLEAR / typical, 0) * means)[:, groups]
-            shape = idct(kept, norm="ortho")
+            kept = (np.maximum(1 - _CLEAR / typical, 0) * means)[:, groups].astype(np.float32)
+            shape = kept @ basis.T
             # What is only chance in a smooth series would leave a jump at every midnight.
-            left = changes - np.diff(shape[:, weekdays].reshape(len(table), -1))
+            left = changes - np.diff(shape.take(weekdays, axis=1).reshape(len(table), -1))
             before, after = (np.log(np.vecdot(c, c) + 1e-20).mean() for c in (changes, left))
             if after < before + _HARMLESS:
-                harmonics, week, changes = harmonics - kept[:, weekdays], week + shape, left
+                harmonics -= kept.take(weekdays, axis=1)
+                week, changes = week + shape, left
         return week
 
 
 def _mean(values: Array, axis: int) -> Array:
     """Of the numbers along an axis, or zero if there are none."""
+    if not np.isnan(means := values.mean(axis=axis)).any():
+        return np.asarray(means)
     counts = np.maximum((~np.isnan(values)).sum(axis=axis), 1)
     return np.asarray(np.nansum(values, axis=axis) / counts, values.dtype)

@@ -52,7 +52,9 @@ class Habits:
             slopes[j] = np.sign(cross) * np.sqrt(own @ own / (gram.diagonal() + 1e-9))
             ridge = np.diag(1e-3 * gram.diagonal() + 1e-9)
             pair = np.array([own, own - np.linalg.solve(gram + ridge, cross) @ others])
-            variograms[:, j] = np.square(pair[:, later] - pair[:, None, times]).mean(axis=2) / 2
+            variograms[:, j] = (
+                np.square(pair.take(later, 1) - pair[:, None, times]).mean(axis=2) / 2
+            )
         return cls(
             friends, slopes.astype(np.float32), np.maximum.accumulate(variograms, axis=2) + 1e-6
         )

@@ -71,7 +71,9 @@ def resample(series: Array, known: Array, wanted: Array) -> Array:
     place = np.interp(wanted, known, np.arange(known.size))
     below = place.astype(np.intp)
     above, share = np.minimum(below + 1, known.size - 1), (place - below).astype(series.dtype)
-    return np.asarray((1 - share) * series[:, below] + share * series[:, above])
+    if not share.any():
+        return series.take(below, axis=1)
+    return np.asarray((1 - share) * series.take(below, axis=1) + share * series.take(above, axis=1))
 
 
 def bridge(series: Array, times: Array | None = None, blank: float = 0) -> Array:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.linalg import lapack
 
 from subspan._kernels.series import TAPS
 from subspan._typing import Array
@@ -83,7 +84,7 @@ class Regressions:
         priors = precisions[self._kinds[block]] * self._scales[block, :, None, None]
         precision.reshape(m, width, TAPS, width, TAPS)[:, each, :, each] += priors.swapaxes(0, 1)
         pull[:, :TAPS] += priors[:, 0] @ self._own_mean
-        covariance = np.linalg.inv(precision)
+        covariance = _inverses(precision)
         means = np.matvec(covariance, pull)
         noise = moments[:, 0, 0] + np.vecdot(means, np.matvec(gram, means) - 2 * cross)
         noise += np.einsum("jab,jab->j", covariance, gram)
@@ -105,6 +106,17 @@ class Regressions:
             self._covariances[kind] = total / (chosen.sum() + _PRIOR_SOURCES)
 
 
+def _inverses(matrices: Array) -> Array:
+    """Of positive definite matrices, by Cholesky's method unless rounding has spoilt one."""
+    roots = np.empty_like(matrices)
+    for root, matrix in zip(roots, matrices, strict=True):
+        lower, fault = lapack.dpotrf(matrix.T, lower=True)
+        if fault:
+            return np.linalg.inv(matrices)
+        root[:] = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
+    return np.asarray(roots @ roots.transpose(0, 2, 1))
+
+
 def _moments(x: Array, weights: Array, sources: Array, threads: Threads) -> Array:
     """For each series, the mean products of the regressors of its sources."""
     (m, width), n = sources.shape, x.shape[1]
@@ -120,7 +132,8 @@ def _moments(x: Array, weights: Array, sources: Array, threads: Threads) -> Arra
         at = (at.reshape(-1, width, 1) * TAPS + np.arange(TAPS)).reshape(len(at), -1)
         gram = np.zeros((used.size * TAPS,) * 2)
         for span in (slice(start, start + 2048) for start in range(0, n, 2048)):
-            part = regressors[used, :, span].reshape(len(gram), -1).astype(float)
+            part = regressors[used if used.size < m else slice(None), :, span].astype(float)
+            part = part.reshape(len(gram), -1)
             gram += part @ part.T
         moments[block] = gram[at[:, :, None], at[:, None, :]]
 

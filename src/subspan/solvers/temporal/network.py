@@ -58,8 +58,8 @@ def connect(x: Array, observed: Array, n_factors: int) -> Network:
 
 def _unit_views(x: Array, n_factors: int = 0) -> Array:
     """Changes and levels at a sample of times, of length 1, less what the factors explain."""
-    times = np.arange(1, x.shape[1], 1 + x.shape[1] // _MOST_TIMES)
-    views = np.array([x[:, times] - x[:, times - 1], x[:, times]])
+    stride = 1 + x.shape[1] // _MOST_TIMES
+    views = np.array([x[:, 1::stride] - x[:, :-1:stride], x[:, 1::stride]])
     views -= views.mean(axis=2, keepdims=True)
     for view in views if n_factors else ():
         basis = np.linalg.qr(view[:n_factors].T)[0]
@@ -73,7 +73,7 @@ def _select(views: Array, block: Array, likeness: Array, count: int) -> Array:
     pool = np.argsort(-likeness, axis=1, kind="stable")[:, :size]
     is_open = np.take_along_axis(likeness, pool, axis=1) > -np.inf
     members = np.column_stack([pool, block])
-    moments = np.array([(part := views[:, each]) @ part.transpose(0, 2, 1) for each in members])
+    moments = _products(views, members)
     moments += _RIDGE * np.eye(size + 1, dtype=moments.dtype)
     chosen = np.empty((block.size, count), np.intp)
     for k in range(count):
@@ -86,6 +86,14 @@ def _select(views: Array, block: Array, likeness: Array, count: int) -> Array:
         column = moments[lines, :, best] / np.sqrt(variances[lines, :, best])[..., None]
         moments -= column[..., :, None] * column[..., None, :]
     return chosen
+
+
+def _products(views: Array, groups: Array) -> Array:
+    """For each group of series, their products in each view. Few series need only one product."""
+    if views.shape[1] ** 2 <= 4 * groups.size * groups.shape[1]:
+        whole = views @ views.transpose(0, 2, 1)
+        return np.ascontiguousarray(whole[:, groups[:, :, None], groups[:, None]].swapaxes(0, 1))
+    return np.array([(part := views[:, group]) @ part.transpose(0, 2, 1) for group in groups])
 
 
 def closest(x: Array, count: int) -> Array:

@@ -17,7 +17,7 @@ from subspan.solvers.temporal.learning import Regressions
 from subspan.solvers.temporal.network import connect
 
 _DRAW_STEPS = 8
-_MEAN_STEPS = 60
+_MEAN_STEPS, _WARM_STEPS = 60, 20  # From straight lines, and from a draw.
 _SMALL = 150_000  # Cells. In a smaller table, the cycles are fitted at every iteration.
 _TOL = 3e-3
 _FREEDOM = 2.0  # Times count as under Student's t, so that a few wild ones do not set the dynamics.
@@ -54,7 +54,8 @@ class Process:
         x = np.vstack([np.full((self.n_factors, x.shape[1]), np.nan, np.float32), x])
         gaps = np.isnan(x)
         x = bridge(x) if start is None else np.where(gaps, start, x)
-        x = Smoother(self.dynamics, gaps, grid.weights, threads).solve(x, _MEAN_STEPS, _TOL)
+        steps = _MEAN_STEPS if start is None else _WARM_STEPS
+        x = Smoother(self.dynamics, gaps, grid.weights, threads).solve(x, steps, _TOL)
         return Smoothed(x[self.n_factors :], gaps[self.n_factors :], grid, usual)
 
     def deviations(
@@ -81,7 +82,7 @@ class Learner:
         self._usual = calendar.cycles(z, shrink=False).at(calendar.clock)
         for _ in range(3 if z.size < _SMALL else 2):
             rest = bridge(grid.spread(z - self._usual, np.nan))
-            self._fit_cycles(self._usual + rest[:, grid.nodes])
+            self._fit_cycles(self._usual + rest.take(grid.nodes, axis=1))
         x = bridge(grid.spread(z - self._usual, np.nan))
         self._scales = _sizes_of_changes(x, (~np.isnan(z)).sum(axis=1))
         x /= self._scales[:, None]
@@ -152,7 +153,9 @@ class Learner:
         return np.einsum("jt,jt->t", innovations, innovations)[::-1] / np.float64(len(self.draw))
 
     def _completed(self) -> Array:
-        return np.asarray(self._usual + self._scales[:, None] * self.series[:, self._grid.nodes])
+        return np.asarray(
+            self._usual + self._scales[:, None] * self.series.take(self._grid.nodes, 1)
+        )
 
     def _put(self, completed: Array) -> None:
         self.series[:, self._grid.nodes] = (completed - self._usual) / self._scales[:, None]

@@ -19,11 +19,11 @@ _QUICK, _THOROUGH = (8000, 300), (40_000, 1000)  # The fewest cells and rows of 
 _LEAST_OF_A_COLUMN = 50
 _WORTH_IT = 0.97  # Time must leave no more than this share of the error, or win beyond doubt.
 _BY_FAR = 0.8  # A thorough fit has about nine tenths of a quick one's error, so it could not win.
-_LITTLE_HELP = 0.99
+_LITTLE_HELP = 0.97  # A quick fit that leaves this share of the error is not worth bettering.
 
 
 class Rival(NamedTuple):
-    """A fit to a sample of the rows, solved for all of them with and without the held-out cells."""
+    """A fit to a sample of the rows, solved for all; and its estimates of the held-out cells."""
 
     outcome: Outcome
     held_out: Static
@@ -40,7 +40,9 @@ class Rivals:
         cells = timing.spread(problem.cells)
         is_hidden = np.zeros(cells.shape[::-1], bool)
         is_hidden[:, rows] = hidden
-        self._shown = problem.cells[~is_hidden[cells.columns, cells.rows]]
+        is_shown = ~is_hidden[cells.columns, cells.rows]
+        self._shown = problem.cells[is_shown]
+        self._judged = problem.cells[is_shown & is_hidden.any(axis=0)[cells.rows]]
         self._problem, self._timing, self._sketch = problem, timing, sketch
 
     def quick(self) -> Rival:
@@ -53,7 +55,8 @@ class Rivals:
         problem, shown = self._problem, self._shown
         share = max(n_cells / len(shown), n_rows / shown.shape[0])
         fit = self._sketch(problem._replace(cells=_some_rows(shown, share, problem.rng)))
-        before, after = (fit.solution.fold_in(x, problem.threads) for x in (shown, problem.cells))
+        parts = self._judged, problem.cells
+        before, after = (fit.solution.fold_in(part, problem.threads) for part in parts)
         return Rival(fit._replace(solution=after), self._timing.static(before), share >= 1)
 
 

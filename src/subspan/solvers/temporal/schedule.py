@@ -75,7 +75,9 @@ def fit_in_time(
     trial = Trial.of(held, truth, power, process.scales)
     judged = series.rows[held.places[:size]], held.series[:size]
     verdict = trial.against(rival.held_out(*judged))
-    alone = process.spacing.isolated(series.times.elapsed).any() or len(series.rows) < cells.shape[0]
+    alone = (
+        process.spacing.isolated(series.times.elapsed).any() or len(series.rows) < cells.shape[0]
+    )
     if not rival.has_every_row and (alone or not verdict.is_decisive):
         rival = rivals.thorough()
         verdict = trial.against(rival.held_out(*judged))
