@@ -19,6 +19,7 @@ from subspan.datasets import add_outliers, make_low_rank
 from subspan.linalg.quantiles import group_quantiles
 from subspan.linalg.threads import Threads
 from subspan.metrics import rmse, subspace_error
+from subspan.solvers.robust import splitting
 from subspan.solvers.robust.idle import Idle
 from subspan.solvers.robust.rows import Columns, Rows
 
@@ -156,6 +157,20 @@ def test_the_duality_gap_brackets_the_optimum_of_another_solver(tol, alpha):
 def test_the_pursuit_is_exact_when_large_or_far_from_zero(shape, offset):
     table, truth, _ = corrupted(*shape, rank=2)
     assert_allclose(fit(table + offset, method="pcp").low_rank() - offset, truth, atol=0.01)
+
+
+@pytest.mark.parametrize(("noise", "offset"), [(0, 0), (0.1, 100)])
+def test_a_start_in_single_precision_does_no_harm(monkeypatch, noise, offset):
+    table = corrupted(300, 40, rank=2, noise=noise)[0] + offset
+    double = fit(table, method="pcp")
+    monkeypatch.setattr(splitting, "_LARGE", 0)
+    single = fit(table, method="pcp")
+    assert_allclose(single.low_rank(), double.low_rank(), atol=noise + 1e-7)
+    assert single.objective_ - single.duality_gap_ <= double.objective_ * (1 + 1e-12)
+    low_rank = single.low_rank()
+    misfit = single.alpha_ * np.nansum(np.abs(table - low_rank))
+    assert single.objective_ == pytest.approx(np.linalg.svdvals(low_rank).sum() + misfit, 1e-5)
+    assert_allclose(single.components_ @ single.components_.T, np.eye(single.rank_), atol=1e-9)
 
 
 @METHODS

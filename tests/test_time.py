@@ -153,6 +153,18 @@ def test_many_noisy_series_share_persistent_factors(rng):
     assert rmse(signal[::4], subspan.complete(frame)[::4]) < 0.6 * signal.std()
 
 
+def test_a_dozen_rows_are_filled_about_as_well_as_by_interpolation(rng):
+    errors = np.zeros(2)
+    for _ in range(6):
+        truth = pd.DataFrame(rng.standard_normal((11, 3)).cumsum(axis=0).cumsum(axis=0))
+        frame = truth.mask(rng.random(truth.shape) < 0.2).set_axis(
+            pd.date_range("2024", periods=11)
+        )
+        fills = subspan.complete(frame), frame.interpolate(limit_direction="both")
+        errors += [error(filled, frame, truth) for filled in fills]
+    assert errors[0] < 1.05 * errors[1]
+
+
 def test_rows_that_do_not_remember_stay_exchangeable(table, frame):
     dated = pd.DataFrame(table, pd.date_range("2024", periods=len(table)))
     assert_array_equal(subspan.complete(dated), subspan.complete(table))

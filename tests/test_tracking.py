@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,13 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from examples import subspace_jump
 from subspan import ALS, GROUSE, PETRELS
-from subspan._kernels.grouse import sweep
+from subspan._kernels.grouse import scratch, sweep
 from subspan.datasets import make_low_rank, make_stream
 from subspan.metrics import rmse, subspace_error
 from subspan.observations import Observations
 from subspan.streaming import SubspaceTracker
+
+STATES = Path(__file__).parent / "states"
 
 
 @pytest.fixture(params=[GROUSE, PETRELS], ids=lambda kind: kind.__name__)
@@ -38,9 +41,9 @@ def late_error(filled, X, truth, last=300):
     return rmse(truth[-last:][gaps], filled[-last:][gaps])
 
 
-def first_basis(kind, X, **parameters):
+def first_basis(kind, X, rank=3, **parameters):
     """A published tracker that has seen an empty row, and the basis that it starts from."""
-    model = kind(3, as_published=True, random_state=0, **parameters).partial_fit(X[0] * np.nan)
+    model = kind(rank, as_published=True, random_state=0, **parameters).partial_fit(X[0] * np.nan)
     return model, model._stream.memory.basis.T.copy()
 
 
@@ -62,10 +65,11 @@ def test_grouse_takes_the_published_step(stream):
     assert_allclose(model.partial_fit(X)._stream.memory.basis.T, U, atol=1e-9)
 
 
-def test_petrels_takes_the_published_step(stream):
+@pytest.mark.parametrize("rank", [3, 11])
+def test_petrels_takes_the_published_step(stream, rank):
     X = stream[0][:60]
-    model, U = first_basis(PETRELS, X, forgetting=0.95)
-    R = np.tile(0.01 * np.eye(3), (27, 1, 1))
+    model, U = first_basis(PETRELS, X, rank, forgetting=0.95)
+    R = np.tile(0.01 * np.eye(rank), (27, 1, 1))
     for y in X:
         seen = ~np.isnan(y)
         w = np.linalg.lstsq(U[seen], y[seen])[0]
@@ -79,10 +83,9 @@ def test_petrels_takes_the_published_step(stream):
 def test_the_sparse_sweep_reaches_the_subspace_of_the_published_steps(stream, rng):
     X, U = stream[0][:30], np.linalg.qr(rng.standard_normal((27, 3)))[0]
     rows, right = Observations(X).cells.by_row(), np.column_stack([U, np.zeros(27)])
-    scratch = np.empty((4, 27)), np.ones(27), np.empty((2, 3, 3)), np.empty((3, 3))
     # So small an energy makes every step greedy, and so small a rate leaves the offsets at 0.
     cells = np.arange(30), rows.indptr, rows.indices, rows.values
-    sweep(*cells, right, np.zeros(3), 1e-14, 1e-30, *scratch, np.zeros((7, 3)), np.zeros(27))
+    sweep(*cells, right, np.zeros(3), 1e-14, 1e-30, np.zeros((7, 3)), np.zeros(27), scratch(3, 27))
     for y in X:
         U = geodesic_step(U, ~np.isnan(y), y)
     assert subspace_error(U.T, right[:, :3].T) < 1e-9
@@ -267,6 +270,14 @@ def test_a_bad_batch_is_named_and_leaves_no_trace(tracker, stream):
 def test_names_a_bad_parameter(tracker, stream, bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         tracker.set_params(**bad).partial_fit(stream[0])
+
+
+def test_a_state_from_an_earlier_version_goes_on(tracker, stream):
+    """The files hold the first 300 rows of the stream's first 9 columns, at rank 4."""
+    X, truth = (part[300:330, :9] for part in stream)
+    loaded = SubspaceTracker.load(STATES / f"{type(tracker).__name__.lower()}-0.2.npz")
+    assert (type(loaded), loaded.n_samples_seen_) == (type(tracker), 300)
+    assert late_error(loaded.track(X).filled, X, truth) < 0.2 * truth.std()
 
 
 def test_a_foreign_or_damaged_state_is_refused(stream, tmp_path):

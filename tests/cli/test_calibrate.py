@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,8 @@ def test_leaves_open_offsets_empty_and_says_how_to_fix_them(run, true):
 @pytest.mark.parametrize(
     ("flags", "fault"),
     [
-        ("later.csv", "just one of"),
+        ("later.csv", "Give one of"),
+        ("later.csv --subspace basis.csv --n-components 2", "--n-components is for"),
         ("later.csv --trusted early.csv --corrected out.csv", "offsets are open"),
         ("noise.csv --trusted early.csv -o out.csv", "No sensor could be calibrated"),
         ("later.csv --trusted early.csv --reference id", "no sensor 'id'"),
@@ -63,6 +65,15 @@ def test_refuses_and_writes_nothing(run, true, flags, fault):
     (0 * true + np.random.default_rng(0).random(true.shape)).to_csv("noise.csv")
     assert fault in run(f"calibrate {flags}", 2).stderr
     assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("source", ["--trusted early.csv", "--subspace basis.csv"])
+def test_the_options_that_it_advises_can_be_added(run, true, source):
+    command = f"calibrate later.csv {source}"
+    advised = set(re.findall(r"--[a-z-]+", run(command).stderr)) - {"--max-error"}
+    assert {"--reference", "--most-unchanged"} <= advised
+    for flag in advised:
+        run(f"{command} {flag}" + " s0" * (flag == "--reference"))
 
 
 def test_unnamed_sensors_have_the_same_numbers_in_warnings_as_in_the_results(run, true):

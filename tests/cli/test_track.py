@@ -187,3 +187,12 @@ def test_refuses_and_changes_no_file(run, lines, flags, fault):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert fault in run(f"track {flags}", 2).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_advice_on_roles_says_that_a_saved_state_fixes_them(run, lines):
+    first = lines[1].split(",")
+    text = "".join([*lines[:20], ",".join([first[0], "off", *first[2:]])])
+    Path("first.csv").write_text("".join(lines[:20]))
+    run("track first.csv --state old")
+    assert "new --state" in run("track --state old", 2, stdin=text).stderr
+    run("track --state new --keep s0", stdin=text)

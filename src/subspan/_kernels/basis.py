@@ -5,14 +5,25 @@ Numba's cache does not notice edits to this file: delete ``__pycache__`` after c
 
 from typing import Any
 
+import numpy as np
+
 from subspan._kernels.jit import step
 from subspan._kernels.lanewise import total
-from subspan._kernels.simd import lanes, load, load_first, splat, store, store_first
+from subspan._kernels.rows import aligned_zeros
+from subspan._kernels.simd import VECTOR_BYTES, lanes, load, load_first, splat, store, store_first
 from subspan._typing import Array
 
-TILE = 5  # Lines of the basis. Their 25 products just fit in the registers, and ranks go by tens.
+_TILE = 5  # Lines of the basis. Their 25 products just fit in the registers.
 
 Five = tuple[Any, Any, Any, Any, Any]
+
+
+def small_matrices(k: int) -> tuple[Array, Array, Array, Array]:
+    """Two matrices to ``invert``, its ``others``, and the ``out`` of ``weighted_moments``."""
+    width, room = -(-8 * k // VECTOR_BYTES) * VECTOR_BYTES // 8, -(-k // _TILE) * _TILE
+    first, second, others = aligned_zeros((3, k, width), float)
+    others[:] = 1 - np.eye(k, width)
+    return first, second, others, np.zeros((room + 2, room))
 
 
 @step
@@ -52,14 +63,15 @@ def _put(out: Array, a: int, b: int, s: Five, count: int) -> None:
 
 
 @step
-def moments(basis: Array, weight: Array, first: Array, second: Array, out: Array) -> None:
+def weighted_moments(basis: Array, weight: Array, first: Array, second: Array, out: Array) -> None:
     """The lower triangle of ``(basis * weight) @ basis.T``, above the products with two targets.
 
-    Those are the last two lines of ``out``, which has room for whole tiles before them.
+    Those are the last two lines of ``out``, which has room for whole tiles before them. Only as
+    many columns of the basis count as there are weights.
     """
-    (k, m), zero = basis.shape, splat(weight, 0)
+    k, m, zero = len(basis), weight.size, splat(weight, 0)
     blank = zero, zero, zero, zero, zero
-    for a in range(0, k, TILE):
+    for a in range(0, k, _TILE):
         own = _starts(basis, a)
         p = q = r = s = t = u = v = blank
         for j in range(0, m, lanes(weight)):
@@ -76,7 +88,7 @@ def moments(basis: Array, weight: Array, first: Array, second: Array, out: Array
         _put(out, a + 4, a, t, 5)
         _put(out, len(out) - 2, a, u, 5)
         _put(out, len(out) - 1, a, v, 5)
-        for b in range(0, a, TILE):
+        for b in range(0, a, _TILE):
             other = _starts(basis, b)
             p = q = r = s = t = blank
             for j in range(0, m, lanes(weight)):
@@ -95,8 +107,11 @@ def moments(basis: Array, weight: Array, first: Array, second: Array, out: Array
 
 
 @step
-def invert_padded(matrix: Array, others: Array) -> None:
-    """``steps.invert`` for lines padded to whole vectors. ``others`` is 1 less the identity."""
+def invert(matrix: Array, others: Array) -> None:
+    """Invert a positive semidefinite matrix in place. A direction that it lacks gets zero.
+
+    Its lines are padded to whole vectors, as are those of ``others``, which is 1 less the identity.
+    """
     (k, width), largest, one = matrix.shape, 0.0, splat(matrix, 1)
     for a in range(k):
         largest = max(largest, matrix[a, a])

@@ -2,16 +2,21 @@
 
 import numpy as np
 
+from subspan._kernels.basis import invert, small_matrices, weighted_moments
 from subspan._kernels.jit import kernel
-from subspan._kernels.steps import add, dot, gram, invert
+from subspan._kernels.steps import add, dot
 from subspan._typing import Array
+
+
+def scratch(k: int, longest: int) -> tuple[Array, ...]:
+    """For ``sweep`` at rank ``k``, on rows of up to ``longest`` cells."""
+    return np.empty((k + 1, longest)), np.ones(longest), *small_matrices(k), np.empty((3, k))
 
 
 @kernel
 def sweep(
     order: Array, indptr: Array, indices: Array, values: Array, right: Array, ridge: Array,
-    rate: float, energy: float, gathered: Array, ones: Array, squares: Array, vectors: Array,
-    moments: Array, misfits: Array,
+    rate: float, energy: float, moments: Array, misfits: Array, work: tuple[Array, ...],
 ) -> float:  # fmt: skip
     """Update ``right = [V, offsets]``, whose ``V`` starts orthonormal, for the rows in ``order``.
 
@@ -21,10 +26,11 @@ def sweep(
 
     Returns the degrees of freedom spent on ``w``. ``misfits`` gets each column's squared residuals.
     ``moments`` gets the sums of ``w w'``, of its posterior covariance over the noise, and in its
-    last row, of ``w``. The other arrays are scratch space.
+    last row, of ``w``. ``work`` comes from ``scratch``.
     """
     k, freedom = ridge.size, 0.0
-    posterior, metric, w, pull, gain = squares[0], squares[1], vectors[0], vectors[1], vectors[2]
+    gathered, ones, posterior, metric, others, products, vectors = work
+    w, pull, gain = vectors[0], vectors[1], vectors[2]
     for a in range(k):
         for b in range(k):
             metric[a, b] = a == b
@@ -36,17 +42,19 @@ def sweep(
             for a in range(k):
                 gathered[a, t] = line[a]
             residual[t] = values[first + t] - line[k]
-        gram(gathered[:k], ones[:n], posterior)
+        weighted_moments(gathered[:k], ones[:n], residual, residual, products)
         for a in range(k):
+            pull[a] = products[-1, a]
+            for b in range(k):
+                posterior[a, b] = products[max(a, b), min(a, b)]
             posterior[a, a] += ridge[a]
-            pull[a] = dot(residual, gathered[a])
-        invert(posterior)
+        invert(posterior, others)
         for a in range(k):
-            w[a] = dot(posterior[a], pull)
+            w[a] = dot(pull, posterior[a])
             add(-w[a], gathered[a], residual)
             freedom += 1 - ridge[a] * posterior[a, a]
         for a in range(k):
-            gain[a] = dot(metric[a], w)
+            gain[a] = dot(w, metric[a])
             add(w[a], w, moments[a])
             add(1.0, posterior[a], moments[k + a])
         square, size = dot(residual, residual), rate * k / max(energy, rate * k * dot(gain, w))
@@ -55,8 +63,8 @@ def sweep(
             gain[a] *= size
             pull[a] = ridge[a] * w[a] + square * gain[a] / 2  # V'e, and half the second-order term.
         for a in range(k):
-            add(gain[a], pull, metric[a])
-            add(pull[a], gain, metric[a])
+            add(gain[a], pull, metric[a, :k])
+            add(pull[a], gain, metric[a, :k])
         for t in range(n):
             j = np.uintp(indices[first + t])
             add(residual[t], gain, right[j, :k])

@@ -2,6 +2,7 @@
 
 Numba's cache does not notice edits to this file: delete ``__pycache__`` after changing it.
 """
+# mypy: disallow-untyped-decorators=False
 
 from collections.abc import Iterable
 from typing import Any

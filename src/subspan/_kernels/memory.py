@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subspan._kernels.basis import TILE
+from subspan._kernels.basis import small_matrices
 from subspan._kernels.jit import step
 from subspan._kernels.rows import aligned_zeros
 from subspan._kernels.steps import dot
@@ -65,23 +65,18 @@ class Work(NamedTuple):
     spare: Array
     prior: Array  # The precision of w, times the common noise level.
     posterior: Array  # Its covariance given the row, over the common noise level.
-    pivots: (
-        Array  # Ones but for the diagonal. These three have their lines padded to whole vectors.
-    )
+    others: Array
+    moments: Array  # The weighted Gram matrix, and the products with ``deviation`` and ``kept``.
     w: Array
     state: Array
     pull: Array
     gains: Array
-    moments: Array  # The weighted Gram matrix, and the products with ``deviation`` and ``kept``.
 
 
 def workspace(k: int, m: int) -> Work:
-    lines, room = aligned_zeros((12, -(-m // BLOCK) * BLOCK), float), -(-k // TILE) * TILE
-    sizes = (3, k, -(-k // BLOCK) * BLOCK), (3, k), (1, k, BLOCK), (1, room + 2, room)
-    small = (array for size in sizes for array in aligned_zeros(size, float))
-    work = Work(*(line[:m] for line in lines), *small)
-    work.pivots[:] = 1 - np.eye(*work.pivots.shape)
-    return work
+    lines = (line[:m] for line in aligned_zeros((12, -(-m // BLOCK) * BLOCK), float))
+    arrays = *lines, *small_matrices(k), *np.zeros((3, k)), aligned_zeros((k, BLOCK), float)
+    return Work(*arrays)
 
 
 @step

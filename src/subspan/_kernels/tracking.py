@@ -8,7 +8,7 @@ prior, which leaves the published methods.
 
 import numpy as np
 
-from subspan._kernels.basis import combine_both, invert_padded, moments
+from subspan._kernels.basis import combine_both, invert, weighted_moments
 from subspan._kernels.jit import kernel, step
 from subspan._kernels.memory import (
     AGE,
@@ -63,7 +63,7 @@ def _weigh(memory: Memory, work: Work, rate: float, plain: bool) -> float:
     for a in range(k):
         for b in range(k):
             work.prior[a, b] = 0.0 if plain else memory.covariance[a, b] / memory.totals[NOISE]
-    invert_padded(work.prior, work.pivots)
+    invert(work.prior, work.others)
     return n
 
 
@@ -74,14 +74,14 @@ def _fit(memory: Memory, work: Work) -> None:
     For that, ``w`` and each sensor's residual are taken to be autoregressive.
     """
     totals, k, products = memory.totals, work.w.size, work.moments
-    moments(memory.basis, work.weight, work.deviation, work.kept, products)
+    weighted_moments(memory.basis, work.weight, work.deviation, work.kept, products)
     keep = min(max(totals[LAG_PRODUCT] / (totals[LAG_SQUARE] + _TINY), 0.0), 1.0)
     for a in range(k):
         work.pull[a] = keep * dot(memory.state, work.prior[a]) - products[-1, a]
         for b in range(k):
             products[a, b] = products[max(a, b), min(a, b)]
             work.posterior[a, b] = products[a, b] + work.prior[a, b]
-    invert_padded(work.posterior, work.pivots)
+    invert(work.posterior, work.others)
     for a in range(k):
         work.w[a] = dot(products[-2, :k], work.posterior[a])
         work.state[a] = work.w[a] + dot(work.pull, work.posterior[a])

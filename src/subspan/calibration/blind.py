@@ -15,6 +15,7 @@ from subspan._parameters import check_count, check_positive
 from subspan._typing import Array
 from subspan.linalg.threads import Threads, threads
 from subspan.observations import Axis, Observations
+from subspan.observations.features import FeaturesInMixin
 from subspan.observations.labels import as_labels
 from subspan.observations.tables import as_table, without_times
 from subspan.scaling import Scaling
@@ -38,6 +39,7 @@ class CalibrationWarning(UserWarning):
 
 
 class BlindCalibration(
+    FeaturesInMixin,
     OneToOneFeatureMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]
@@ -91,7 +93,8 @@ class BlindCalibration(
         Whether no gain was known, so that the median gain was set to 1.
     projected_offsets_ : (n_sensors,) array
         The part of the offsets that is orthogonal to the subspace, which needs no assumption.
-    n_components_ : int
+    n_components_, rank_ : int
+        The rank of the subspace.
 
     Examples
     --------
@@ -150,7 +153,7 @@ class BlindCalibration(
                 if found.misfit < _GOOD_FIT and (found.gain_errors[found.is_used] <= limit).all():
                     break
         assert best is not None
-        self._columns, self.n_features_in_, self.n_components_ = columns, columns.size, best[1]
+        self._columns, self.n_components_, self.rank_ = columns, best[1], best[1]
         self._keep(best[2], evidence, limit)
         if reason := self._reasons():
             warnings.warn(reason, CalibrationWarning, stacklevel=2)
@@ -164,10 +167,8 @@ class BlindCalibration(
             )
         if self.subspace is not None and self.n_components is not None:
             raise ValueError("n_components is for a trusted period; a subspace has its own rank.")
-        if isinstance(self.signal_mean, str) and (self.signal_mean, self.subspace is None) != (
-            "trusted",
-            True,
-        ):
+        is_word = isinstance(self.signal_mean, str)
+        if is_word and (self.signal_mean != "trusted" or self.trusted is None):
             raise ValueError(
                 'signal_mean holds numbers, or is "trusted" if there is such a period.'
             )
@@ -278,13 +279,6 @@ class BlindCalibration(
         if np.isnan(self.gains_ + self.offsets_).all():
             raise ValueError(f"No sensor could be calibrated. {self._reasons()}")
         return np.asarray(self.gains_ * table + self.offsets_)
-
-    @property
-    def feature_names_in_(self) -> Array:
-        labels = self._columns.labels
-        if labels is None or labels.inferred_type != "string":
-            raise AttributeError("The columns were not named by text.")
-        return labels.to_numpy(object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

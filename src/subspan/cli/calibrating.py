@@ -1,5 +1,7 @@
 """``subspan calibrate``."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -59,20 +61,25 @@ def calibrate(
 
     from subspan import BlindCalibration, io
 
-    if [trusted, trusted_rows, subspace].count(None) != 2:
-        raise ValueError("Give just one of --trusted, --trusted-rows and --subspace.")
+    if (n_given := 3 - [trusted, trusted_rows, subspace].count(None)) != 1:
+        raise ValueError(
+            f"Give {'just ' * bool(n_given)}one of --trusted, --trusted-rows and --subspace."
+        )
     if same_mean and (subspace or most_unchanged):
         raise ValueError("--same-mean needs a trusted period, and rules out --most-unchanged.")
+    if subspace and n_components is not None:
+        raise ValueError("--n-components is for a trusted period; a subspace has its own rank.")
+    if reading.long:
+        raise ValueError("Calibration needs a table, with a column for each sensor, not --long.")
     if str(corrected) == "-" and str(output or "-") == "-":
         raise ValueError("The corrected table needs standard output, so name a file with -o.")
     options.check_distinct([output, corrected], [file, trusted, subspace])
     io.check_target(output)
 
     with showing_progress(running.quiet), warnings.catch_warnings(record=True) as caught:
+        reading = replace(reading, long=False)
         table = reading.read(file)
         io.check_target(corrected, table)
-        if table.is_long:
-            raise ValueError(f"{file}: Calibration needs a table, with a column for each sensor.")
         labels, names = table.column_ids.labels, [column.name for column in table.measured]
 
         def named(other: "Table") -> pd.DataFrame:
@@ -80,7 +87,7 @@ def calibrate(
             return other.to_frame().rename(columns=dict(zip(labels, names, strict=True)))
 
         model = BlindCalibration(
-            subspace and named(io.read_table(subspace, like=labels, long=False)),
+            subspace and named(_read_subspace(subspace, labels, reading)),
             trusted=named(reading.read(trusted, labels)) if trusted else trusted_rows,
             n_components=n_components,
             reference=[names[_find(table, name)] for name in reference or ()],
@@ -112,6 +119,16 @@ def calibrate(
     tell([f"Warning: {reasons}"], quiet=not reasons)
 
 
+def _read_subspace(path: Path, labels: Iterable[Any], reading: options.Reading) -> "Table":
+    """Options that are meant for FILE are used only if it cannot be read without them."""
+    shared = "missing", "not_missing", "decimal", "header_rows", "separator"
+    alike = options.Reading(long=False, **{name: getattr(reading, name) for name in shared})
+    try:
+        return options.Reading(long=False).read(path, labels)
+    except ValueError:
+        return alike.read(path, labels)
+
+
 def _ways_to_offsets(has_period: bool, same_mean: bool, most_unchanged: bool) -> str:
     """Only the options that can join those that were given."""
     others = ["--same-mean"] * has_period + ["--most-unchanged"]
@@ -130,8 +147,6 @@ def _find(table: "Table", name: str) -> int:
 
 def _write_corrected(table: "Table", model: "BlindCalibration", first: int, path: Path) -> None:
     """The readings to correct are written as if they were gaps, a digit finer than they came."""
-    from dataclasses import replace
-
     import numpy as np
 
     from subspan import io

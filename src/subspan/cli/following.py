@@ -41,10 +41,10 @@ def make_tracker(
         return tracker
     tracker = SubspaceTracker.load(state)
     changed = [name for name, value in given.items() if getattr(tracker, name) != value]
-    for name in ["method"] * bool(method and type(tracker) is not kind) + changed:
+    if changed := ["method"] * bool(method and type(tracker) is not kind) + changed:
         raise ValueError(
-            f"{state} was saved with another --{name.replace('_', '-')}. Leave that option out, "
-            "or start again with another --state."
+            f"{state} was saved with another --{changed[0].replace('_', '-')}. Leave that option "
+            "out, or start again with another --state."
         )
     return tracker
 
@@ -71,13 +71,18 @@ class Following:
                 tell([_roles(stream.habits)], self.quiet)
                 self._follow(stream, output, stack, interrupts)
             except ValueError as error:
-                raise ValueError(
-                    f"{'standard input' if str(file) == '-' else file}: {error}"
-                ) from None
+                name = "standard input" if str(file) == "-" else file
+                raise ValueError(f"{name}: {error}{self._way_out(str(error))}") from None
             finally:
                 with interrupts.held():
                     self._save()
                     tell(self._summary(), self.quiet or not self.n_rows)
+
+    def _way_out(self, message: str) -> str:
+        """Advice that changes a column's role cannot be followed from a saved state."""
+        if not (self.state and self.habits and "--keep" in message):
+            return ""
+        return f" {self.state} fixes each column's role, so to change one, name a new --state too."
 
     def _check_paths(self, file: Path, output: Path | None) -> None:
         if str(self.state) == "-":

@@ -1,11 +1,23 @@
 """``subspan track``."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from subspan.cli import options
+
+
+@dataclass(frozen=True, kw_only=True)
+class _StreamReading(options.Reading):
+    """A stream is a table in text whose times are not read, so the help leaves these out."""
+
+    long: Annotated[bool | None, Option("--long/--wide", hidden=True)] = None
+    columns: Annotated[str | None, Option(hidden=True)] = None
+    sheet: Annotated[str | None, Option(hidden=True)] = None
+    dates: Annotated[str | None, Option(hidden=True)] = None
+    ignore_time: Annotated[bool, Option("--ignore-time", hidden=True)] = False
 
 
 def track(
@@ -36,7 +48,7 @@ def track(
         Option(metavar="SHARE", help="0.99 remembers about 100 readings. By default it adapts."),
     ] = None,
     robust: Annotated[bool, Option("--robust", help="Resist frequent outliers.")] = False,
-    reading: options.Reading,
+    reading: _StreamReading,
     running: options.Fitting,
 ) -> None:
     """Fill the gaps in each row of a stream as it arrives.

@@ -80,7 +80,7 @@ class PursuitModel:
     size: float
 
     def singular(self) -> Triplets:
-        """The SVD of the loadings. Their directions are nearly orthogonal, so Cholesky's QR does."""
+        """The SVD of the loadings. They are nearly orthogonal, so Cholesky's QR will do."""
         gram = self.loadings.T @ self.loadings
         _, sizes, turn = np.linalg.svd(np.linalg.cholesky(gram, upper=True))
         return self.loadings @ (turn.T / sizes), sizes, turn.T

@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from subspan._base import EmptyColumnWarning
 from subspan._convergence import warn_unconverged
-from subspan._parameters import check_choice, check_count, check_positive, make_rng
+from subspan._parameters import check_choice, check_count, check_positive, check_rank, make_rng
 from subspan._typing import Array
 from subspan.linalg.cells import MOST_DENSE_CELLS, Cells
 from subspan.linalg.threads import Threads, threads
 from subspan.observations import Axis, Observations
+from subspan.observations.features import FeaturesInMixin
 from subspan.observations.tables import as_frame, is_frame
-from subspan.robust.inputs import check_rank, unweighted
+from subspan.robust.inputs import checked
 from subspan.robust.models import FactorModel, Parts, PursuitModel
 from subspan.solvers.robust.factors import USUAL_TOL, fit_factors
 from subspan.solvers.robust.idle import Idle
@@ -44,6 +45,7 @@ class _Form(NamedTuple):
 
 
 class RobustPCA(
+    FeaturesInMixin,
     ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]
@@ -96,7 +98,9 @@ class RobustPCA(
         Of each column, outliers aside. Only from the default method.
     objective_, duality_gap_, alpha_ : float
         No ``L`` has an objective below ``objective_ - duality_gap_``. Only from the pursuit.
-    n_components_, n_iter_ : int
+    n_components_, rank_ : int
+        The number of components.
+    n_iter_ : int
     converged_ : bool
 
     Examples
@@ -138,7 +142,7 @@ class RobustPCA(
         NaN, null and masked cells are missing. In a sparse array an unstored cell is missing and a
         stored zero is an observation. ``y`` is ignored.
         """
-        data = unweighted(X)
+        data = checked(X, "RobustPCA")
         self._check_parameters(data.shape)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
@@ -147,9 +151,7 @@ class RobustPCA(
             self._model, self._parts = fit(data, make_rng(self.random_state), pool)
             self._find_axes()
         self._form, self._columns = _Form.of(X, data), data.column_axis
-        self.mean_, self.n_features_in_ = self._model.mean, data.shape[1]
-        if (labels := data.column_labels) is not None and labels.inferred_type == "string":
-            self.feature_names_in_ = labels.to_numpy(object)
+        self.mean_ = self._model.mean
         if not self.converged_:
             warn_unconverged(self, self.max_iter, stacklevel=2)
         if (empty := np.flatnonzero(np.isnan(self.mean_))).size:
@@ -167,7 +169,8 @@ class RobustPCA(
                 check_positive(name, getattr(self, name))
         if self.alpha is not None and self.method != "pcp":
             raise ValueError("alpha belongs to the pursuit, so add method='pcp' or leave it out.")
-        check_rank(self.n_components, shape)
+        if self.n_components is not None:
+            check_rank(self.n_components, 0, n_samples=shape[0], n_features=shape[1])
 
     def _fit_factors(
         self, data: Observations, rng: np.random.Generator, pool: Threads
@@ -207,7 +210,7 @@ class RobustPCA(
         axes, sizes, turn = (x[..., : self.n_components] for x in self._model.singular())
         signs = np.copysign(1, axes[np.abs(axes).argmax(axis=0), np.arange(sizes.size)])
         self.components_, self._turn = (axes * signs).T, turn * sizes * signs
-        self.n_components_ = self._n_features_out = sizes.size
+        self.n_components_ = self.rank_ = self._n_features_out = sizes.size
         n = len(self._parts.scores)
         self.explained_variance_ = sizes**4 / n if self.method == "pcp" else sizes**2
 
@@ -261,7 +264,7 @@ class RobustPCA(
         return (self._parts, self._form) if X is None else self._split(X)
 
     def _split(self, X: Any) -> tuple[Parts, _Form]:
-        data = unweighted(X, may_be_empty=True)
+        data = checked(X, "RobustPCA", may_be_empty=True)
         with threads(self.n_jobs) as pool:
             return self._model.split(self._aligned(data).by_row(), pool), _Form.of(X, data)
 
@@ -288,7 +291,7 @@ def _as_table(data: Observations) -> Array:
     (n, m), cells = data.shape, data.cells
     if len(cells) == n * m:
         rows, columns = cells.rows.reshape(n, m), cells.columns.reshape(n, m)
-        if (rows.T == np.arange(n, dtype="i4")).all() and (
+        if (np.arange(n, dtype="i4") == rows.T).all() and (
             columns == np.arange(m, dtype="i4")
         ).all():
             return cells.values.reshape(n, m)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subspan._kernels.grouse import sweep
+from subspan._kernels.grouse import scratch, sweep
 from subspan._kernels.jit import plain
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
@@ -63,8 +63,7 @@ class _Model:
         freedom = sweep(
             rng.permutation(rows.n_rows), rows.indptr, rows.indices,
             rows.values * roots[rows.indices], right, self.noise / self.variances, rate,
-            float(self.variances.sum()) + LEAST_NOISE, np.empty((k + 1, longest)), np.ones(longest),
-            np.empty((2, k, k)), np.empty((3, k)), moments, misfits,
+            float(self.variances.sum()) + LEAST_NOISE, moments, misfits, scratch(k, longest),
         )  # fmt: skip
         right /= roots[:, None]
         misfits /= self.levels

@@ -111,7 +111,7 @@ class Stream:
     def follow(
         self, rows: Array, filled: Array, scores: Array, settings: Settings, learn: bool
     ) -> None:
-        """Write the rows' completions to ``filled`` and their scores to ``scores``, unless empty."""
+        """Write the rows' completions and scores to those of the two outputs that have room."""
         start, work = 0, workspace(*self.memory.basis.shape)
         # Upkeep holds BLAS to one thread, which is slow to arrange anew each time.
         with threads(1) if len(rows) > _PERIOD else nullcontext():

@@ -30,8 +30,9 @@ class GROUSE(SubspaceTracker, CompletionEstimator):
 
     The greedy step has ``s = 1``. Noise needs less, so at rank ``k`` we take
     ``s = min(1, (1 - forgetting) k |p|^2 / mean |p|^2)``. Where components differ much in strength,
-    the weak ones are learnt slowly, and ``PETRELS`` is more accurate. With ``m`` sensors, a row
-    costs about ``m k^2 / 2`` multiply-adds, and the state holds ``m (2 k + 22)`` numbers.
+    the weak ones are learnt slowly, and ``PETRELS`` is more accurate. Unless ``as_published``, what
+    the turn leaves still is judged in the metric of the row's own readings. With ``m`` sensors, a
+    row costs about ``m k^2 / 2`` multiply-adds, and the state holds ``m (2 k + 22)`` numbers.
 
     ``partial_fit`` and ``track`` follow a stream, and keep no rows. ``fit`` completes a matrix, and
     then answers the calls of ``CompletionEstimator``. It passes over the rows in random order, at a
@@ -64,6 +65,7 @@ class GROUSE(SubspaceTracker, CompletionEstimator):
         Threads for solving the rows; -1 is every core. The answer does not depend on it. This and
         the three before it are for ``fit`` only.
     random_state : int, Generator or RandomState, optional
+        Seeds the directions in which new components start, and the order of the rows in ``fit``.
 
     See Also
     --------
@@ -143,7 +145,7 @@ class GROUSE(SubspaceTracker, CompletionEstimator):
             return super()._open_stream()
         stream = self._stream_from_fit()
         if learn:
-            self._columns, self._stream = self._axis, stream
+            self._axis, self._stream = self._columns, stream
             del self._matrix, self.n_iter_, self.converged_
         return stream
 
@@ -155,7 +157,7 @@ class GROUSE(SubspaceTracker, CompletionEstimator):
         counts[scaling.scales == 0] = len(left)  # The solver never saw the constant columns.
         counts[np.isinf(scaling.reach)] = 0
         ends = np.clip(scaling.centres + [[-1], [1]] * scaling.reach, scaling.low, scaling.high)
-        stream = self._start(self._axis.size, left.shape[1])
+        stream = self._start(self._columns.size, left.shape[1])
         stream.n_rows = layout.rows.axis.size
         stream.prime(
             (scaling.centres + right[-1])[:-1],
@@ -182,8 +184,8 @@ class GROUSE(SubspaceTracker, CompletionEstimator):
         return cls._read_stream(file) if "tracker" in file.header else super()._read(file)
 
     @property
-    def _axis(self) -> Axis:
-        return self._matrix.layout.columns.axis if self._is_batch else super()._axis
+    def _columns(self) -> Axis:  # type: ignore[override]
+        return self._matrix.layout.columns.axis if self._is_batch else super()._columns
 
     @property
     def _subspace(self) -> Subspace:

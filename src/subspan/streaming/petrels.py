@@ -32,6 +32,7 @@ class PETRELS(SubspaceTracker):
         Run the paper's method alone: no mean, units, prior or screening, and a ``forgetting`` of
         0.98 by default, which every sensor pays at every row that has readings.
     random_state : int, Generator or RandomState, optional
+        Seeds the directions in which new components start.
 
     Notes
     -----

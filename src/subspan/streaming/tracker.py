@@ -13,10 +13,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from subspan._kernels.memory import OPENING
-from subspan._parameters import check_count, make_rng
+from subspan._parameters import check_rank, make_rng
 from subspan._typing import Array
+from subspan.linalg.blocks import blocks
 from subspan.linalg.cells import LARGEST_VALUE, Cells
 from subspan.observations import Axis, Observations
+from subspan.observations.features import FeaturesInMixin
 from subspan.observations.tables import as_table, without_times
 from subspan.solvers.tracking import FIRST_RANK, Settings, Stream
 from subspan.storage import ModelFile, open_model, write_model
@@ -41,6 +43,7 @@ class Subspace(NamedTuple):
 
 
 class SubspaceTracker(
+    FeaturesInMixin,
     OneToOneFeatureMixin,  # type: ignore[misc]
     TransformerMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]
@@ -124,9 +127,9 @@ class SubspaceTracker(
         if isinstance(data, Cells) and fill:
             data.check_table_fits()
         if learn and not self.__sklearn_is_fitted__():
-            self._columns, self._stream = columns, self._start(columns.size)
-        self._axis.require_width(columns, self)
-        self._axis.require_same(columns)
+            self._axis, self._stream = columns, self._start(columns.size)
+        self._columns.require_width(columns, self)
+        self._columns.require_same(columns)
         stream = self._open_stream(learn)
         if learn and (
             self.n_components not in (None, stream.rank) or stream.plain != bool(self.as_published)
@@ -134,7 +137,7 @@ class SubspaceTracker(
             raise ValueError("n_components and as_published cannot change within a stream.")
         n = data.shape[0]
         filled, scores = np.empty((n * fill, columns.size)), np.empty(n * score)
-        for part, rows in _blocks(data):
+        for part, rows in _dense_parts(data):
             stream.follow(rows, filled[part], scores[part], settings, learn)
         return Tracked(filled, scores)
 
@@ -153,11 +156,8 @@ class SubspaceTracker(
     def _start(self, n_columns: int, least_rank: int = 1) -> Stream:
         if self.n_components is None:
             rank = max(min(FIRST_RANK, n_columns - 1), least_rank, 1)
-        elif (rank := check_count("n_components", self.n_components, 1)) > n_columns:
-            raise ValueError(
-                f"n_components={rank} is above {n_columns}, the most that rows with "
-                f"n_features={n_columns} columns allow."
-            )
+        else:
+            rank = check_rank(self.n_components, 1, n_features=n_columns)
         rng = make_rng(self.random_state)
         recursive, plain = self._is_recursive, bool(self.as_published)
         return Stream.start(n_columns, max(rank, least_rank), rng, recursive=recursive, plain=plain)
@@ -172,9 +172,9 @@ class SubspaceTracker(
         return self._stream
 
     @property
-    def _axis(self) -> Axis:
+    def _columns(self) -> Axis:  # type: ignore[override]
         self._open_stream()
-        return self._columns
+        return self._axis
 
     def save(self, path: str | os.PathLike[str], notes: Any = None) -> None:
         """Write the state to a model file, whole or not at all. ``load`` resumes from it exactly.
@@ -187,7 +187,7 @@ class SubspaceTracker(
         if not isinstance(self.random_state, Integral):
             parameters["random_state"] = None
         header = {"estimator": own.__name__, "parameters": parameters, "tracker": {"notes": notes}}
-        write_model(path, header, {"columns": self._axis, "stream": self._open_stream()})
+        write_model(path, header, {"columns": self._columns, "stream": self._open_stream()})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -204,7 +204,7 @@ class SubspaceTracker(
     @classmethod
     def _read_stream(cls, file: ModelFile) -> Self:
         self = cls(**file.header["parameters"])
-        self._columns, self._stream = file.read("columns", Axis), file.read("stream", Stream)
+        self._axis, self._stream = file.read("columns", Axis), file.read("stream", Stream)
         if self._columns.size != self._stream.memory.mean.size:
             raise ValueError("the columns do not match the stream.")
         self.notes_ = file.header["tracker"]["notes"]
@@ -253,17 +253,6 @@ class SubspaceTracker(
     def n_strays_(self) -> int:
         return self._open_stream().n_strays
 
-    @property
-    def n_features_in_(self) -> int:
-        return self._axis.size
-
-    @property
-    def feature_names_in_(self) -> Array:
-        labels = self._axis.labels
-        if labels is None or labels.inferred_type != "string":
-            raise AttributeError("The columns were not named by text.")
-        return labels.to_numpy(object)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
@@ -307,12 +296,12 @@ def _checked(X: Any) -> tuple[Array | Cells, Axis]:
     return data, columns
 
 
-def _blocks(data: Array | Cells) -> Iterator[tuple[slice, Array]]:
+def _dense_parts(data: Array | Cells) -> Iterator[tuple[slice, Array]]:
     if not isinstance(data, Cells):
         yield slice(None), data
         return
-    rows, size = data.by_row(), max(_BLOCK_CELLS // data.shape[1], 1)
-    for start in range(0, rows.n_rows, size):
-        cells = Cells.from_rows(rows.take(np.arange(start, min(start + size, rows.n_rows))))
+    rows = data.by_row()
+    for part in blocks(rows.n_rows, _BLOCK_CELLS // data.shape[1]):
+        cells = Cells.from_rows(rows.take(np.arange(part.start, part.stop)))
         cells.write_into(block := np.full(cells.shape, np.nan))
-        yield slice(start, start + size), block
+        yield part, block

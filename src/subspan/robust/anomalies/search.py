@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subspan._parameters import check_share, make_rng
+from subspan._parameters import check_rank, check_share, make_rng
 from subspan._typing import Array
 from subspan.linalg.threads import threads
 from subspan.observations import Observations
@@ -19,7 +19,7 @@ from subspan.robust.anomalies.sensor_checks import (
     find_noisy_sensors,
     find_runs,
 )
-from subspan.robust.inputs import check_rank, unweighted
+from subspan.robust.inputs import checked
 from subspan.solvers.robust.idle import Idle
 
 _LEAST_READINGS = 8
@@ -81,12 +81,13 @@ def find_anomalies(
     0  sensor  stuck  sensor_3 2024-01-05 04:00:00       40
     1    cell  spike  sensor_6 2024-01-13 12:00:00        1
     """
-    data, rate = unweighted(X), check_share("false_alarms", false_alarms)
-    check_rank(n_components, data.shape)
+    data, rate = checked(X, "find_anomalies"), check_share("false_alarms", false_alarms)
+    if n_components is not None:
+        check_rank(n_components, 0, n_samples=data.shape[0], n_features=data.shape[1])
     readings, rows = _in_order(data)
     runs = find_runs(readings, rate)
-    checked = _checkable(readings, _outside(readings, runs))
-    moving = readings.spread_out(checked) & _outside(readings, runs)
+    varied = _checkable(readings, _outside(readings, runs))
+    moving = readings.spread_out(varied) & _outside(readings, runs)
     if not moving.any():
         raise ValueError(
             f"Nothing can be checked: no column has {_LEAST_READINGS} values or more that vary."
@@ -105,7 +106,7 @@ def find_anomalies(
         findings += _check_the_rest(readings, expectation, trusted, rate)
     frame = _as_frame(findings, data, readings, rows, expectation)
     dead = [readings.cells.columns[run.span.start] for run in runs]
-    unchecked = data.column_axis.ids(np.setdiff1d(np.flatnonzero(~checked), dead)).tolist()
+    unchecked = data.column_axis.ids(np.setdiff1d(np.flatnonzero(~varied), dead)).tolist()
     frame.attrs = {"rank": expectation.rank, "unchecked_columns": unchecked}
     return frame
 

@@ -1,4 +1,4 @@
-"""The tables that the pursuit iterates on, and its passes over them in blocks that stay in cache."""
+"""The pursuit's tables, and its passes over them in blocks that stay in cache."""
 
 from collections.abc import Callable
 from functools import partial
@@ -32,7 +32,7 @@ class Sums(NamedTuple):
 
 
 class Splitting:
-    """The ``dual`` of a tall table in some ``unit``, and the ``target`` that is thresholded next."""
+    """The ``dual`` of a tall table in some ``unit``, and the ``target`` to threshold next."""
 
     def __init__(
         self, table: Array, unit: float, alpha: float, rng: np.random.Generator, threads: Threads
@@ -86,7 +86,7 @@ class Splitting:
         return values, right
 
     def advance(self, values: Array, right: Array, next_tau: float) -> tuple[Array, Sums]:
-        """Take a step. The low-rank part is ``left @ right.T``, and ``left`` lasts until the next."""
+        """Take a step to the low-rank part ``left @ right.T``. ``left`` lasts until the next."""
         (n, m), dtype = self.target.shape, self.target.dtype
         left = self._room[: n * values.size].reshape(n, values.size)
         into = (right * (values / (values + self.tau))).astype(dtype)

@@ -3,6 +3,6 @@
 ``rows`` and ``grid`` place the cells in time. After a ``power`` has evened out the noise, the
 Gaussian ``process`` is ``cycles`` plus ``dynamics``: a sparse vector autoregression on a
 ``network`` of related columns, which ``learning`` fits. A ``blend`` corrects its estimates from the
-``evidence`` around each gap and sizes their errors. ``schedule`` runs a fit, and
-``solution`` is the result.
+``evidence`` around each gap and sizes their errors. ``rivals`` weighs it against the
+model that ignores time. ``schedule`` runs a fit, and ``solution`` is the result.
 """

@@ -59,14 +59,22 @@ class Blend:
     weights: Array
 
     @classmethod
-    def fit(cls, evidence: Evidence, errors: Array, nodes: Array) -> tuple[Self, Array]:
-        """Ridge regression, validated on stretches of time; and its out-of-fold corrections."""
+    def fit(
+        cls, evidence: Evidence, errors: Array, nodes: Array, lean: float
+    ) -> tuple[Self, Array]:
+        """Ridge regression, validated on stretches of time; and its out-of-fold corrections.
+
+        It is shrunk toward going a share ``lean`` of the way to the first guess, a straight line.
+        """
         spread, signs = Spread.fit(evidence.signs, errors), evidence.signs
         centres, widths = signs.mean(axis=1), 2 * signs.std(axis=1) + 0.01
         guesses, gates, sizes = _terms(evidence, spread, centres, widths)
+        usual = lean * guesses[0]
         norms = np.sqrt(np.square(guesses).mean(axis=1, keepdims=True)) + 0.01
         guesses /= norms
-        targets = np.clip(errors / sizes, -_LARGEST_ERROR, _LARGEST_ERROR).astype(np.float32)
+        targets = np.clip(errors / sizes - usual, -_LARGEST_ERROR, _LARGEST_ERROR).astype(
+            np.float32
+        )
 
         folds = nodes * 2 * _FOLDS // (nodes.max() + 1) % _FOLDS
         members = [np.flatnonzero(folds == fold) for fold in range(_FOLDS)]
@@ -85,7 +93,8 @@ class Blend:
             weights = path[best].reshape(len(guesses), -1)
             corrections[at] = sizes[at] * (weights @ gates[:, at] * guesses[:, at]).sum(axis=0)
         weights = _ridge_path(gram, pull)[best].reshape(len(guesses), -1) / norms
-        return cls(spread, centres, widths, weights), corrections
+        weights[0, -1] += lean
+        return cls(spread, centres, widths, weights), corrections + sizes * usual
 
     def __call__(self, evidence: Evidence) -> tuple[Array, Array]:
         """The corrections, and the mean absolute errors to expect."""

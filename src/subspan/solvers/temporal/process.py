@@ -45,6 +45,11 @@ class Process:
     def n_factors(self) -> int:
         return len(self.dynamics.sources) - len(self.scales)
 
+    @property
+    def noise(self) -> Array:
+        """The standard deviation of each series' innovations, in its ``scales``."""
+        return np.asarray(1 / self.dynamics.taps[self.n_factors :, 0, 0])
+
     def smooth(
         self, z: Array, grid: Grid, clock: Array, threads: Threads, start: Array | None = None
     ) -> Smoothed:

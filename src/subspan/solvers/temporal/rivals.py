@@ -17,6 +17,8 @@ from subspan.solvers.temporal.solution import Estimates, pulls
 
 _QUICK, _THOROUGH = (8000, 300), (40_000, 1000)  # The fewest cells and rows of a sample.
 _LEAST_OF_A_COLUMN = 50
+_LINE_CELLS = 70  # Dynamics that are learnt from so few cells are as good as straight lines.
+_FEWEST_TO_BLEND = 10
 _WORTH_IT = 0.97  # Time must leave no more than this share of the error, or win beyond doubt.
 _BY_FAR = 0.8  # A thorough fit has about nine tenths of a quick one's error, so it could not win.
 _LITTLE_HELP = 0.97  # A quick fit that leaves this share of the error is not worth bettering.
@@ -84,7 +86,8 @@ class Verdict(NamedTuple):
 class Trial(NamedTuple):
     """Held-out ``values``, and their estimates as the blend corrected them out of fold.
 
-    ``scores`` are the errors of those over the ``sizes`` that the blend expected.
+    ``scores`` are the errors of those over the ``sizes`` that the blend expected. The dynamics
+    learnt more after that, and their noise fell by the factor ``drop``.
     """
 
     blend: Blend
@@ -93,14 +96,18 @@ class Trial(NamedTuple):
     sizes: Array
     scores: Array
     power: Power
+    drop: float
 
     @classmethod
-    def of(cls, held: Estimates, values: Array, power: Power, scales: Array) -> Self:
+    def of(
+        cls, held: Estimates, values: Array, power: Power, scales: Array, n_cells: int, drop: float
+    ) -> Self:
         scales, truth = scales[held.series], power.inverse(values, held.series)
-        blend, corrections = Blend.fit(held.evidence, (truth - held.centres) / scales, held.places)
+        errors, lean = (truth - held.centres) / scales, 1 / (1 + (n_cells / _LINE_CELLS) ** 2)
+        blend, corrections = Blend.fit(held.evidence, errors, held.places, lean)
         held = held._replace(centres=held.centres + scales * corrections)
         sizes = scales * blend.spread(held.evidence.signs)
-        return cls(blend, held, values, sizes, (truth - held.centres) / sizes, power)
+        return cls(blend, held, values, sizes, (truth - held.centres) / sizes, power, drop)
 
     def against(self, rival: Array) -> Verdict:
         """Weigh the estimates of the first cells against a ``rival``'s, which ignore time."""
@@ -110,7 +117,8 @@ class Trial(NamedTuple):
         alone, scores = self.scores[first], self.scores
         shares = np.linalg.solve(ways @ ways.T + np.eye(2), ways @ alone).clip(0, 1)
         blended = alone - shares @ ways
-        if advantage(blended, alone) > 2 or 2 * blended.std() < alone.std():
+        helps = advantage(blended, alone) > 2 or 2 * blended.std() < alone.std()
+        if helps and rival.size >= _FEWEST_TO_BLEND:
             scores = blended
         else:
             shares = np.zeros(2)
@@ -125,4 +133,4 @@ class Trial(NamedTuple):
             and np.abs(scores[first]).sum() > _LITTLE_HELP * np.abs(alone).sum()
         )
         paid = paid or advantage(ours, theirs) > 3
-        return Verdict(shares, Calibration.fit(scores), paid, bool(is_decisive))
+        return Verdict(shares, Calibration.fit(self.drop * scores), paid, bool(is_decisive))

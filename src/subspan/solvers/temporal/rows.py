@@ -12,7 +12,9 @@ from subspan.observations.times import Times
 from subspan.solvers.outcome import Solution
 from subspan.solvers.temporal.grid import bridge
 
-_FEWEST_TIMES = 12
+_FEWEST_TIMES = 5
+_FEW_CELLS = 200
+_LIKELY = 1.0  # Standard errors. One table in six with no memory gets so far.
 _MOST_GAPS_PER_CELL = 20
 _MOST_CELLS = 60_000_000
 _MOST_SERIES = 10_000
@@ -69,16 +71,32 @@ class Series(NamedTuple):
         return cls(table.take(rows, axis=1), rows, times.take(rows))
 
     def remembers(self) -> bool:
-        """Whether there is enough to learn from, and successive readings are clearly correlated."""
-        known = ~np.isnan(self.values)
-        if min(np.unique(self.times.elapsed).size, 1.5 * known.sum()) < _FEWEST_TIMES:
+        """Whether there is enough to learn from, and successive readings are correlated.
+
+        That must be clear, unless there are too few cells for anything to be. Readings in time
+        usually persist, so it is then enough that they seem to.
+        """
+        if min(np.unique(self.times.elapsed).size, self.n_cells) < _FEWEST_TIMES:
             return False
-        scores = []
-        for values, seen in zip(self.values, known, strict=True):
-            if seen.sum() > 2 and (readings := values[seen] - values[seen].mean()).any():
-                correlation = readings[1:] @ readings[:-1] / (readings @ readings)
-                scores.append(readings.size * correlation**2)
-        return bool(sum(scores) > len(scores) + 3 * np.sqrt(2 * len(scores)))
+        counts, correlations = self._correlations()
+        scores, m = np.sqrt(counts) * correlations, counts.size
+        is_likely = self.n_cells < _FEW_CELLS and scores.sum() + (
+            counts**-0.5
+        ).sum() > _LIKELY * np.sqrt(m)
+        return bool(is_likely or scores @ scores > m + 3 * np.sqrt(2 * m))
+
+    @property
+    def n_cells(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.values)))
+
+    def _correlations(self) -> Array:
+        """Of each series that varies: its count of readings, and that of one with the next."""
+        found = []
+        for values in self.values:
+            readings = values[~np.isnan(values)]
+            if readings.size > 2 and (readings := readings - readings.mean()).any():
+                found.append((readings.size, readings[1:] @ readings[:-1] / (readings @ readings)))
+        return np.reshape(found, (-1, 2)).T
 
     def interpolated(self, n_rows: int) -> Array:
         """The table by straight lines in time; NaN in a row with no time, or an empty column."""

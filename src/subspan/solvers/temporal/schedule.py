@@ -36,6 +36,7 @@ _HELD_OUT = 0.1
 _ENOUGH_HELD_OUT = 60_000
 _MOST_TURNS = 3
 _SETTLING_WORK = 2_000_000  # Cells times iterations. Small tables can afford more of them.
+_MOST_DROP = 0.85  # Intervals narrow by no more for what is learnt after their calibration.
 _MOST_FACTORS = 8
 _SERIES_PER_FACTOR = 16
 
@@ -69,20 +70,21 @@ def fit_in_time(
     power = Power.fit(series.values, learn_link)
     learn = partial(_learn, series, turns, power, n_factors, rng, threads)
     results: list[Any] = threads.run([learn, quick])
-    (learner, habits, held), rival = results
+    (learner, habits, held, drop), rival = results
 
     process, truth = learner.process(), series.values[held.series, held.places]
-    trial = Trial.of(held, truth, power, process.scales)
+    trial = Trial.of(held, truth, power, process.scales, series.n_cells, drop)
     judged = series.rows[held.places[:size]], held.series[:size]
     verdict = trial.against(rival.held_out(*judged))
-    alone = (
-        process.spacing.isolated(series.times.elapsed).any() or len(series.rows) < cells.shape[0]
-    )
-    if not rival.has_every_row and (alone or not verdict.is_decisive):
+    # Without time, an empty row gets the mean, which a series with a memory always beats.
+    must_pay = size >= _ENOUGH_TO_JUDGE and observed.any(axis=0).all()
+    has_untimed = len(series.rows) < cells.shape[0]
+    has_lone = process.spacing.isolated(series.times.elapsed).any()
+    wants_more = has_untimed or has_lone or not verdict.is_decisive
+    if wants_more and not rival.has_every_row and (verdict.paid or not must_pay):
         rival = rivals.thorough()
         verdict = trial.against(rival.held_out(*judged))
-    # Without time, an empty row gets the mean, which a series with a memory always beats.
-    if not verdict.paid and size >= _ENOUGH_TO_JUDGE and observed.any(axis=0).all():
+    if must_pay and not verdict.paid:
         return None
     report("filling the gaps", 0)
     model = TimeModel(power, process, habits, trial.blend, verdict.shares, verdict.calibration)
@@ -94,24 +96,30 @@ def fit_in_time(
 def _learn(
     series: Series, turns: list[Array], power: Power, n_factors: int, rng: np.random.Generator,
     threads: Threads,
-) -> tuple[Learner, Habits, Estimates]:  # fmt: skip
-    """Learn the dynamics, and on the way estimate the cells that each turn holds out."""
+) -> tuple[Learner, Habits, Estimates, float]:  # fmt: skip
+    """Learn the dynamics, and on the way estimate the cells that each turn holds out.
+
+    The last result is the factor by which the noise of the dynamics has fallen since those turns.
+    """
     times, spacing = series.times, Spacing.of(series.times.elapsed)
     z = power.inverse(series.values, np.arange(len(series.values))[:, None])
     places = Grid.of(times.elapsed, spacing), Calendar.of(times.clock, spacing.step), spacing
     learner = Learner(np.where(turns[0], np.nan, z), *places, n_factors, rng, threads)
     learner.settle(int(np.clip(_SETTLING_WORK // z.size, 4, 10)))
     habits, found = Habits.fit(learner.series[:, LEAD:]), list[Estimates]()
+    noises = []
     for turn, wanted in enumerate(turns):
         report("checking on held-out gaps", turn, len(turns))
         shown = np.where(wanted, np.nan, z)
         if turn:
             learner.see(shown)
-        parts = power, learner.process(), habits
-        found += estimate(shown, wanted, times, *parts, threads, learner.draw)
+        process = learner.process()
+        found += estimate(shown, wanted, times, power, process, habits, threads, learner.draw)
+        noises.append(process.noise)
     learner.see(z)
     learner.iterate()
-    return learner, habits, _joined(found)
+    drop = np.clip(np.median(learner.process().noise / np.mean(noises, axis=0)), _MOST_DROP, 1)
+    return learner, habits, _joined(found), float(drop)
 
 
 def _joined(parts: list[Estimates]) -> Estimates:
