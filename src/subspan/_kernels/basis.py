@@ -142,3 +142,17 @@ def combine_both(v: Array, w: Array, basis: Array, first: Array, second: Array) 
         store_first(first, j + n, m - j - n, q)
         store_first(second, j, m - j, r)
         store_first(second, j + n, m - j - n, s)
+
+
+@step
+def add_outer(w: Array, c: float, x: Array, d: float, y: Array, basis: Array) -> None:
+    """``basis += outer(w, c * x + d * y)``."""
+    (k, m), n, first, second = basis.shape, lanes(w), splat(w, c), splat(w, d)
+    for j in range(0, m, 2 * n):
+        p = first * load_first(x, j, m - j) + second * load_first(y, j, m - j)
+        q = first * load_first(x, j + n, m - j - n) + second * load_first(y, j + n, m - j - n)
+        for a in range(k):
+            at, factor = a * m + j, splat(w, w[a])
+            u, v = load_first(basis, at, m - j), load_first(basis, at + n, m - j - n)
+            store_first(basis, at, m - j, u + factor * p)
+            store_first(basis, at + n, m - j - n, v + factor * q)

@@ -8,7 +8,7 @@ prior, which leaves the published methods.
 
 import numpy as np
 
-from subspan._kernels.basis import combine_both, invert, weighted_moments
+from subspan._kernels.basis import add_outer, combine_both, invert, weighted_moments
 from subspan._kernels.jit import kernel, step
 from subspan._kernels.memory import (
     AGE,
@@ -24,7 +24,7 @@ from subspan._kernels.memory import (
     admit,
 )
 from subspan._kernels.simd import lanes, load, load_first, maximum, splat, store, store_first
-from subspan._kernels.steps import add, dot
+from subspan._kernels.steps import dot
 from subspan._typing import Array
 
 _COMMON = 0.3  # The common noise level's part in a sensor's weight, so that none takes over.
@@ -223,10 +223,7 @@ def _grouse(memory: Memory, work: Work, share: float, plain: bool) -> None:
         turn[j] = min(boost * work.rate[j], 1.0) * work.residual[j]
         rise += (work.metric[j] * turn[j]) * turn[j]
     cosine = 1 / np.sqrt(1 + rise / energy)
-    for j in range(turn.size):
-        turn[j] = cosine * turn[j] + (cosine - 1) * work.fitted[j]
-    for a in range(w.size):
-        add(pull[a] / length, turn, basis[a])
+    add_outer(pull, cosine / length, turn, (cosine - 1) / length, work.fitted, basis)
 
 
 @step

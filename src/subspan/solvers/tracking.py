@@ -217,7 +217,8 @@ class Stream:
         if rng is not None:  # Chance, and not rounding, should pick the directions of dead ones.
             size = 1e-3 * np.sqrt(memory.totals[NOISE] / spreads.size)
             signal += size * rng.standard_normal(signal.shape)
-        left, strengths, axes = np.linalg.svd(signal, full_matrices=False)
+        right, strengths, turn = np.linalg.svd(signal.T, full_matrices=False)  # Tall is quicker.
+        left, axes = turn.T, np.ascontiguousarray(right.T)
         signs = np.copysign(1, axes @ np.cos(np.arange(spreads.size)))
         return root @ left * signs, strengths, axes * signs[:, None]
 
