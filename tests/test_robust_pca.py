@@ -254,7 +254,7 @@ def test_warns_when_steps_run_out(method):
         ([[1, 1e200]], {}, "row 0, column 1 is beyond"),
         ([[np.nan]], {}, "no observed cells"),
         (Observations([[1.0]], [2]), {}, "no cell weights"),
-        (np.eye(3), {"n_components": 4}, "exceeds 3"),
+        (np.eye(3), {"n_components": 4}, "is above 3"),
         (np.eye(3), {"method": "svd"}, "method must be one of"),
         (np.eye(3), {"alpha": 0.1}, "method='pcp'"),
         (np.eye(3), {"tol": 0}, "tol must be"),

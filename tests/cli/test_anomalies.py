@@ -49,7 +49,7 @@ def test_a_sound_table_gives_an_empty_list(air, run, tmp_path, flag):
     [
         ("-o air.csv", "in use by this command"),
         ("--false-alarms 5", "between 0 and 1"),
-        ("--n-components 99", "exceeds 20"),
+        ("--n-components 99", "is above 20"),
     ],
 )
 def test_refuses_bad_options(air, run, options, message):

@@ -98,8 +98,7 @@ class _Solver:
                 gap = float((objective - self.bound) / size)
                 is_cheap = 3 * values.size <= right.shape[0] or split.target.size <= _SMALL
                 is_quick = _EXACT_GAP < gap < last_gap / 3
-                wait = 4 if goal < gap < 1.5 * goal else 8 + done // 4
-                check_at, last_gap = done + wait, gap
+                check_at, last_gap = done + 8 + done // 4, gap
                 if tol is None and is_cheap and is_quick and done < max_iter:
                     gap = 1.0
             yield Step(Factored(left, right), objective, gap)
@@ -109,10 +108,8 @@ class _Solver:
                 now = self._marks()
                 primal, dual = (np.linalg.norm(a - b) for a, b in zip(now, marks, strict=True))
                 if dual:
-                    # A smaller tau helps the primal, and slows the dual that has yet to prove it.
-                    least = tau if settled and product > objective else tau / 5
-                    tau = float(np.clip(0.7 * primal / dual, least, tau * 5))
-                marks, tune_at = now, done + max(2, done // 2 - 4)
+                    tau = float(np.clip(0.7 * primal / dual, tau / 5, tau * 5))
+                marks, tune_at = now, done + 2 + done // 3
 
     def _marks(self) -> tuple[Array, Array]:
         """Where the primal and the dual stand, in a sample of the rows."""
