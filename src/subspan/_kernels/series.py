@@ -89,7 +89,7 @@ def factor_chains(
     of a series, and ends in a zero.
     """
     for j in range(tethers.size):
-        level, slope, inverse, last = stiffness[0, j], stiffness[1, j], 0.0, -2
+        level, slope, inverse, last = stiffness[0, j], stiffness[1, j], 0.0, np.intp(-2)
         for g in range(edges[j], edges[j + 1]):
             t = np.intp(search.places[g]) - j * weights.size
             coupling = -slope * weights[t] * (t == last + 1)

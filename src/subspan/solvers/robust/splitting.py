@@ -97,8 +97,8 @@ class Splitting:
         def visit(rows: slice) -> tuple[Any, ...]:
             target = self.target[rows]
             low_rank = np.matmul(target, into, out=left[rows]) @ back
-            flat = (x.ravel() for x in (self._data[rows], low_rank, target, self.dual[rows]))
-            sums = pursuit_step(*flat, settings)
+            data, dual = self._data[rows].ravel(), self.dual[rows].ravel()
+            sums = pursuit_step(data, low_rank.ravel(), target.ravel(), dual, settings)
             if not strong.size:
                 return self._gram_of(target), np.zeros((0, m)), np.zeros((0, 0)), *sums
             # The target is split into the strong components and the rest, which is far smaller.

@@ -154,8 +154,8 @@ class Learner:
 
     def _energies(self) -> Array:
         """The mean squared innovation at each node."""
-        innovations = self._recent[-1].innovations(self.draw, self._threads)[:, ::-1]
-        return np.einsum("jt,jt->t", innovations, innovations)[::-1] / np.float64(len(self.draw))
+        backward = self._recent[-1].innovations(self.draw, self._threads)[:, ::-1]  # As stored.
+        return np.asarray(np.einsum("jt,jt->t", backward, backward)[::-1] / len(backward), float)
 
     def _completed(self) -> Array:
         return np.asarray(

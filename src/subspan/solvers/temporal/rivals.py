@@ -22,6 +22,7 @@ _FEWEST_TO_BLEND = 10
 _WORTH_IT = 0.97  # Time must leave no more than this share of the error, or win beyond doubt.
 _BY_FAR = 0.8  # A thorough fit has about nine tenths of a quick one's error, so it could not win.
 _LITTLE_HELP = 0.97  # A quick fit that leaves this share of the error is not worth bettering.
+_MUCH_HELP = 0.9
 
 
 class Rival(NamedTuple):
@@ -44,7 +45,7 @@ class Rivals:
         is_hidden[:, rows] = hidden
         is_shown = ~is_hidden[cells.columns, cells.rows]
         self._shown = problem.cells[is_shown]
-        self._judged = problem.cells[is_shown & is_hidden.any(axis=0)[cells.rows]]
+        self._judged = problem.cells[is_shown & np.asarray(is_hidden.any(axis=0))[cells.rows]]
         self._problem, self._timing, self._sketch = problem, timing, sketch
 
     def quick(self) -> Rival:
@@ -114,14 +115,15 @@ class Trial(NamedTuple):
         held, first = self.held, slice(rival.size)
         everywhere = np.append(rival, np.full(self.values.size - rival.size, np.nan))
         ways = (pulls(held, everywhere, self.power) / self.sizes)[:, first]
-        alone, scores = self.scores[first], self.scores
+        alone = self.scores[first]
         shares = np.linalg.solve(ways @ ways.T + np.eye(2), ways @ alone).clip(0, 1)
         blended = alone - shares @ ways
         helps = advantage(blended, alone) > 2 or 2 * blended.std() < alone.std()
-        if helps and rival.size >= _FEWEST_TO_BLEND:
-            scores = blended
-        else:
-            shares = np.zeros(2)
+        if not helps or rival.size < _FEWEST_TO_BLEND:
+            shares, blended = np.zeros(2), alone
+        left = np.abs(blended).sum() / (np.abs(alone).sum() + 1e-300)
+        # The first cells met the rawest dynamics. Unless the rival changes much, all cells speak.
+        scores = left * self.scores if left > _MUCH_HELP else blended
 
         centres = held.centres[first] + self.sizes[first] * (shares @ ways)
         ours = self.values[first] - self.power(centres, held.series[first])
@@ -130,7 +132,7 @@ class Trial(NamedTuple):
         known = ~np.isnan(rival)  # In an empty row, no rival has anything to go on.
         is_decisive = (
             np.abs(ours[known]).sum() < _BY_FAR * np.abs(theirs[known]).sum()
-            and np.abs(scores[first]).sum() > _LITTLE_HELP * np.abs(alone).sum()
+            and left > _LITTLE_HELP
         )
         paid = paid or advantage(ours, theirs) > 3
         return Verdict(shares, Calibration.fit(self.drop * scores), paid, bool(is_decisive))
