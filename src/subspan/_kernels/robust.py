@@ -17,40 +17,42 @@ CHUNK = 200  # Cells of a row that are worked on together, in the nearest cache.
 
 @kernel
 def pursuit_step(
-    data: Array, low_rank: Array, target: Array, dual: Array,
-    tau: float, next_tau: float, alpha: float, relaxation: float,
-) -> tuple[float, float, float]:  # fmt: skip
-    """Advance ``dual`` and ``target = data - sparse + tau dual`` in place. All arrays are flat.
+    data: Array, low_rank: Array, target: Array, dual: Array, settings: Array
+) -> tuple[float, float, float]:
+    """Advance ``dual`` and ``target = data - sparse + tau dual`` in place.
 
-    Returns the absolute misfit of ``low_rank``, its squared distance from ``data - sparse``, and
-    the inner product of the new dual with the data.
+    All arrays are flat and of one precision. ``settings`` holds ``tau``, the next ``tau``,
+    ``alpha`` and the relaxation. Returns the absolute misfit of ``low_rank``, its squared distance
+    from ``data - sparse``, and the inner product of the new dual with the data.
     """
-    misfit = distance = product = 0.0
+    tau, next_tau, alpha, relaxation = settings[0], settings[1], settings[2], settings[3]
+    misfit = distance = product = zero = alpha - alpha
     for t in range(data.size):
-        seen = data[t] == data[t]
+        seen, last = data[t] == data[t], target[t] - tau * dual[t]
         value = data[t] if seen else low_rank[t]
-        mixed = relaxation * low_rank[t] + (1 - relaxation) * (target[t] - tau * dual[t])
-        new = min(max(dual[t] + (value - mixed) / tau, -alpha), alpha) if seen else 0.0
+        mixed = last + relaxation * (low_rank[t] - last)
+        new = min(max(dual[t] + (value - mixed) / tau, -alpha), alpha) if seen else zero
         clean = mixed + tau * (new - dual[t])
         target[t], dual[t] = clean + next_tau * new, new
         misfit += abs(value - low_rank[t])
-        distance += (clean - low_rank[t]) ** 2
+        distance += (clean - low_rank[t]) * (clean - low_rank[t])
         product += new * value
     return misfit, distance, product
 
 
 @kernel
 def judge_cells(
-    indptr: Array, indices: Array, values: Array, roots: Array,
+    indptr: Array, indices: Array, values: Array, roots: Array, voices: Array,
     columns: Array, scores: Array, covariance_roots: Array, leverages: Array, cut: float,
     row_scales: Array, residuals: Array, shares: Array, totals: Array, work: Array,
 ) -> None:  # fmt: skip
     """Judge each cell by what the rest of its row predicts; renew ``roots`` and ``row_scales``.
 
-    A line of ``columns`` holds the loadings, then the mean, the noise variance, the reciprocal of
-    the column's total weight, and 1 if zeros say nothing of the noise. ``residuals`` gets the
-    errors of prediction in standard deviations for a row of usual noise, and ``shares`` the part
-    of their variance that is the cell's own noise. ``work`` has ``k + 5`` lines of ``CHUNK``.
+    A line of ``columns`` holds the loadings, then the mean, the noise variance, and the
+    reciprocal of the column's total weight. ``residuals`` gets the errors of prediction in standard
+    deviations for a row of usual noise, and ``shares`` the part of their variance that is the
+    cell's own noise. Only cells with ``voices`` count toward the noise in ``totals``. ``work`` has
+    ``k + 5`` lines of ``CHUNK``.
     """
     k = scores.shape[1]
     error, noise, pull, part, doubt = work[k], work[k + 1], work[k + 2], work[k + 3], work[k + 4]
@@ -96,7 +98,7 @@ def judge_cells(
         for t in range(begin, end):
             j = np.uintp(indices[t])
             below = MIDDLE / (residuals[t] ** 2 + MIDDLE)
-            counts = say * (1 - columns[j, k + 3] * (values[t] == 0))
+            counts = say * voices[t]
             totals[j, ABOVE] += counts * (1 - below)
             totals[j, BELOW] += counts * below
             totals[j, OWN_SHARE] += shares[t]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subspan._kernels.series import LAGS
 from subspan._typing import Array
 from subspan.linalg.svd import partial_svd
 from subspan.linalg.threads import Threads
@@ -18,7 +17,7 @@ from subspan.solvers.temporal.learning import Regressions
 from subspan.solvers.temporal.network import connect
 
 _DRAW_STEPS = 8
-_MEAN_STEPS = 60
+_MEAN_STEPS, _WARM_STEPS = 60, 20  # From straight lines, and from a draw.
 _SMALL = 150_000  # Cells. In a smaller table, the cycles are fitted at every iteration.
 _TOL = 3e-3
 _FREEDOM = 2.0  # Times count as under Student's t, so that a few wild ones do not set the dynamics.
@@ -46,6 +45,11 @@ class Process:
     def n_factors(self) -> int:
         return len(self.dynamics.sources) - len(self.scales)
 
+    @property
+    def noise(self) -> Array:
+        """The standard deviation of each series' innovations, in its ``scales``."""
+        return np.asarray(1 / self.dynamics.taps[self.n_factors :, 0, 0])
+
     def smooth(
         self, z: Array, grid: Grid, clock: Array, threads: Threads, start: Array | None = None
     ) -> Smoothed:
@@ -55,7 +59,8 @@ class Process:
         x = np.vstack([np.full((self.n_factors, x.shape[1]), np.nan, np.float32), x])
         gaps = np.isnan(x)
         x = bridge(x) if start is None else np.where(gaps, start, x)
-        x = Smoother(self.dynamics, gaps, grid.weights, threads).solve(x, _MEAN_STEPS, _TOL)
+        steps = _MEAN_STEPS if start is None else _WARM_STEPS
+        x = Smoother(self.dynamics, gaps, grid.weights, threads).solve(x, steps, _TOL)
         return Smoothed(x[self.n_factors :], gaps[self.n_factors :], grid, usual)
 
     def deviations(
@@ -82,7 +87,7 @@ class Learner:
         self._usual = calendar.cycles(z, shrink=False).at(calendar.clock)
         for _ in range(3 if z.size < _SMALL else 2):
             rest = bridge(grid.spread(z - self._usual, np.nan))
-            self._fit_cycles(self._usual + rest[:, grid.nodes])
+            self._fit_cycles(self._usual + rest.take(grid.nodes, axis=1))
         x = bridge(grid.spread(z - self._usual, np.nan))
         self._scales = _sizes_of_changes(x, (~np.isnan(z)).sum(axis=1))
         x /= self._scales[:, None]
@@ -149,13 +154,13 @@ class Learner:
 
     def _energies(self) -> Array:
         """The mean squared innovation at each node."""
-        padded = np.pad(self.draw, ((0, 0), (LAGS, 0)))
-        innovations = np.zeros_like(padded)
-        self._recent[-1].apply(padded, innovations, self._threads)
-        return np.asarray(np.square(innovations).mean(axis=0, dtype=float)[: LAGS - 1 : -1])
+        backward = self._recent[-1].innovations(self.draw, self._threads)[:, ::-1]  # As stored.
+        return np.asarray(np.einsum("jt,jt->t", backward, backward)[::-1] / len(backward), float)
 
     def _completed(self) -> Array:
-        return np.asarray(self._usual + self._scales[:, None] * self.series[:, self._grid.nodes])
+        return np.asarray(
+            self._usual + self._scales[:, None] * self.series.take(self._grid.nodes, 1)
+        )
 
     def _put(self, completed: Array) -> None:
         self.series[:, self._grid.nodes] = (completed - self._usual) / self._scales[:, None]
