@@ -7,8 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
 from subspan import ALS, progress
+from subspan.cli import running
+from subspan.cli.completing import complete
+from subspan.cli.help import Command
 from subspan.cli.terminal import showing_progress
 
 
@@ -68,3 +73,12 @@ def test_a_closed_pipe_ends_the_run_in_silence(table, tmp_path):
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert (result.returncode, result.stderr) == (1, b"")
+
+
+def test_help_sets_a_commands_own_options_apart():
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(cls=Command)(running.command(complete))
+    text = CliRunner().invoke(app, "--help").stdout
+    marks = ["Options:", "--filled", "Reading the file:", "--missing", "Running:", "--seed"]
+    assert sorted(marks, key=text.index) == marks
+    assert "x>=" not in text

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-COMPILING_NOTICE = "Compiling for this processor. That happens once, and takes up to half a minute."
+COMPILING_NOTICE = "Compiling for this processor: once for each method, in up to half a minute."
 
 
 @contextmanager
