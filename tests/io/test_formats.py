@@ -158,3 +158,34 @@ def test_the_reading_benchmark_runs(capsys):
     script = Path(__file__).parents[2] / "benchmarks" / "reading.py"
     runpy.run_path(str(script))["main"](["--lines", "2000", "--repeats", "1"])
     assert "2,000 cells" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '\ufeff[\n {"car": "007", "mpg": 18, "hp": null},\n {"car": "7", "mpg": 15.5, "hp": 90}]',
+        '{"car": "007", "mpg": 18}\n{"car": "7", "mpg": 15.5, "hp": 90}\n',
+    ],
+    ids=["a list", "one on each line"],
+)
+def test_json_records_are_a_table(read, text):
+    table = read(text, keep="car")
+    assert [column.name for column in table.measured] == ["mpg", "hp"]
+    assert_array_equal(table.values, [[18, np.nan], [15.5, 90]])
+    with pytest.raises(ValueError, match="cut off or damaged"):
+        read(text[:-9])
+
+
+@pytest.mark.parametrize(
+    ("given", "name", "expected"),
+    [
+        ("a;b\n1,5;2\n", "out.csv", "site;x\nSt. Ives, roof;0,25\n"),
+        ("a;b\n1.5;2\n", "out.csv", "site;x\nSt. Ives, roof;0.25\n"),
+        ("a;b\n1,5;2\n", "out.tsv", "site\tx\nSt. Ives, roof\t0,25\n"),
+        ("a\tb\n1.5\t2\n", "out.csv", 'site,x\n"St. Ives, roof",0.25\n'),
+    ],
+)
+def test_results_follow_a_file_with_semicolons(read, tmp_path, given, name, expected):
+    results = pd.DataFrame({"site": ["St. Ives, roof"], "x": [0.25]})
+    write_frame(results, tmp_path / name, like=read(given))
+    assert (tmp_path / name).read_text() == expected

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from subspan.io import match_ids, read_observations, read_pairs
+from subspan.io.codes import find_codes
 
 
 def roles(table):
@@ -331,3 +332,17 @@ def test_a_test_table_without_ids_is_matched_line_by_line(read):
         read("a,b\n,2\n5,\n").held_out_from(train)
     with pytest.raises(ValueError, match="no value where"):
         train.held_out_from(train)
+
+
+def test_naming_the_columns_says_that_it_is_a_list(read):
+    text = "s,d,age,y\n1,7,20,5\n1,8,20,3\n2,7,31,4\n"
+    assert read(text, columns=["s", "d", "y"]).observations().shape == (2, 2)
+    with pytest.raises(ValueError, match="Did you mean 'age'"):
+        read(text, columns=["s", "d", "Age"])
+
+
+@pytest.mark.parametrize("code", [-1, -9999, 999])
+def test_a_code_is_found_on_lines_that_a_sample_passes_over(rng, code):
+    values = rng.uniform(0, 100, (12_000, 1))
+    values[[1, 2, 4]] = code
+    assert list(find_codes(values, [])) == [code]

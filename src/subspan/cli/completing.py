@@ -69,7 +69,7 @@ def complete(
     for side, path in sides.items():
         io.write_table(table, results[side], path)
     if filled:
-        io.write_frame(_filled_cells(table, results), filled)
+        io.write_frame(_filled_cells(table, results), filled, like=table)
     io.write_table(table, results["value"], output)
     closing = wrote(output, *sides.values(), filled)
     report(summarise(table, estimator, results["value"]), json, running.quiet, *closing)

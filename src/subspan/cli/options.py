@@ -22,7 +22,7 @@ def _option(flag: str, metavar: str, help: str, **settings: Any) -> Any:
 
 DataFile = Annotated[
     Path,
-    _file("FILE", "Text, a workbook, Parquet, .npy, .npz or Matrix Market; - is standard input."),
+    _file("FILE", "Text, a workbook, Parquet, JSON, NumPy or Matrix Market; - is standard input."),
 ]
 ModelFile = Annotated[Path, _file("MODEL", "A model saved by 'subspan fit' or from Python.")]
 PairsFile = Annotated[Path, _file("PAIRS", "A row id and a column id on each line.")]

@@ -12,6 +12,7 @@ from subspan._typing import Array
 
 _CUSTOMARY = re.compile(r"-?(9+|9+[78]|88+|77+|9+\.9+|999\.25)|-3276[78]|32767|65535")
 _LEAST_OTHERS = 5  # Fewer values say too little about a column's range.
+_SAMPLE = 5000
 # How many of the lowest and of the highest values may be codes, from the most to none.
 _CUTS = sorted(product(range(4), repeat=2), key=sum, reverse=True)
 
@@ -50,12 +51,14 @@ def _far_values(column: Array) -> Iterator[tuple[float, int]]:
 
     Several are set aside at once, since one left among the others would hide the rest.
     """
+    column = column[~np.isnan(column)]
+    if _is_compact(column):
+        return
     distinct, counts = np.unique(column, return_counts=True)
-    distinct = distinct[~np.isnan(distinct)]
     ends = {*range(distinct.size)[:3], *range(distinct.size)[-3:]}
     customary = [k for k in ends if _is_customary(distinct[k])]
     suspects = [(float(distinct[k]), int(counts[k])) for k in customary]
-    values, counts = np.delete(distinct, customary), np.delete(counts[: distinct.size], customary)
+    values, counts = np.delete(distinct, customary), np.delete(counts, customary)
     total = int(counts.sum())
     for below, above in _CUTS:
         others = values[below : max(values.size - above, 0)]
@@ -67,6 +70,18 @@ def _far_values(column: Array) -> Iterator[tuple[float, int]]:
             yield from cut
             yield from (each for each in suspects if _is_far(*each, others, n_others, True))
             return
+
+
+def _is_compact(column: Array) -> bool:
+    """Whether a sample already shows that nothing can be far, which spares sorting the rest.
+
+    At most six values are set aside at each end, so the others span the sample's seventh ones.
+    """
+    sample = np.unique(column[:: 1 + column.size // _SAMPLE])
+    if sample.size < 20:
+        return False
+    least, low, high, most = column.min(), sample[6], sample[-7], column.max()
+    return bool(max(low - least, most - high) < high - low and not least < 0 <= low)
 
 
 def _is_far(value: float, count: int, others: Array, n_others: int, usual: bool = False) -> bool:

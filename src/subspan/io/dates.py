@@ -33,6 +33,8 @@ def read_clocks(texts: pl.Series) -> tuple[Array, Array]:
 
 def read_dates(texts: pl.Series, order: str | None) -> tuple[list[Array], Array]:
     """The readings that make most of the texts dates, and the offsets of their zones."""
+    if (seconds := _read_iso(texts)) is not None:
+        return [seconds], np.zeros(1)
     texts = texts.str.to_lowercase().str.replace(_ODD_CLOCK, "$1$2:$3:$4")
     clocks, offsets = read_clocks(texts)
     texts = texts.str.replace(_CLOCK, " ").str.replace(rf"({'|'.join(MONTHS)})[a-z]*", "$1")
@@ -54,6 +56,16 @@ def read_dates(texts: pl.Series, order: str | None) -> tuple[list[Array], Array]
             )
         best = [order]
     return [readings[each] for each in best], offsets
+
+
+def _read_iso(texts: pl.Series) -> Array | None:
+    """The seconds, if all texts are like ``2024-05-01 18:30:00``, which needs no weighing up."""
+    if not texts.str.contains(r"^[12][0-9]{3}-..-..[ T]..:..:[0-5].$").all():
+        return None
+    spaced = texts.str.replace("T", " ", literal=True)
+    stamps = spaced.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False, cache=False)
+    is_whole = stamps.count() == texts.count() > 0
+    return stamps.dt.epoch("s").cast(pl.Float64).to_numpy() if is_whole else None
 
 
 def as_numbers(texts: pl.Series) -> Array:

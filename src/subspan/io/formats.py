@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import sys
 import zipfile
 import zlib
@@ -20,6 +21,7 @@ from subspan.io.workbooks import choose_part, read_workbook
 
 Source = str | os.PathLike[str]
 
+_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*((?:\[\s*)?\{\s*"[^"]*"\s*:)')
 _DAMAGE = (
     EOFError,
     NotImplementedError,
@@ -54,7 +56,16 @@ def _read(data: bytes, options: Options) -> Grid:
         return _from_matrix(np.load(io.BytesIO(data)))
     if data.startswith(b"%%MatrixMarket"):
         return _read_matrix_market(data)
+    if records := _JSON.match(data):
+        return _read_records(data[records.start(1) :])
     return read_text(data, options.separator)
+
+
+def _read_records(data: bytes) -> Grid:
+    """JSON objects in one list, or one on each line."""
+    read = pl.read_json if data.startswith(b"[") else pl.read_ndjson
+    frame = read(data, infer_schema_length=None)
+    return Grid(frame, typed=True, names=frame.columns)
 
 
 def _read_archive(data: bytes, options: Options) -> Grid:

@@ -13,6 +13,7 @@ from subspan.io.options import Options
 
 _GAPS = ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "none", r"\n"]
 _GAPS += ["-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?"]
+_CLEAR_COMMA = r"^-?[0-9]+,([0-9]{1,2}|[0-9]{4,})$"
 _MOST_DECIMALS = 12
 
 
@@ -44,28 +45,17 @@ class Numbers:
 def read_numbers(grid: Grid, lines: Array, columns: Sequence[int], options: Options) -> Numbers:
     """Read cells with the decimal mark of their column, or else that of the other columns."""
     cells, shape = grid.take(lines, columns), (len(columns), lines.size)
-    text = pl.concat([_written(column) for column in cells])
     gaps, codes = _declared_gaps(options.missing)
-
-    plain = text.cast(pl.Float64, strict=False)
-    with_point: Array = plain.to_numpy(writable=True)
-    is_text: Array = np.zeros(len(text), bool)
-    odd = (plain.is_null() & text.is_not_null()).arg_true().to_numpy()
-    odd_text = _tidy(text[odd])
-    with_point[odd] = _parse(odd_text, ".")
-    is_text[odd] = ~odd_text.str.to_lowercase().is_in(gaps).to_numpy()
-
-    with_comma = with_point
-    if options.decimal == "," or grid.favours_comma or odd_text.str.contains(",").any():
-        marked = text.str.contains_any([".", ","]).arg_true().to_numpy()
-        with_comma = with_point.copy()
-        with_comma[marked] = _parse(_tidy(text[marked]), ",")
-    with_point, with_comma, is_text = (
-        a.reshape(shape).T for a in (with_point, with_comma, is_text)
-    )
-    if (stored := grid.stored_numbers(lines, columns)) is not None:
-        for reading in with_point, with_comma:
-            np.copyto(reading, stored, where=~np.isnan(stored))
+    stored = grid.stored_numbers(lines, columns)
+    if stored is not None and all(dtype.is_numeric() for dtype in cells.dtypes):
+        with_point, with_comma, is_text = stored, stored, np.zeros_like(stored, bool)
+    else:
+        text = pl.concat([_written(column) for column in cells])
+        readings = _read_both_ways(text, gaps, options.decimal == "," or grid.favours_comma)
+        with_point, with_comma, is_text = (each.reshape(shape).T for each in readings)
+        if stored is not None:
+            for reading in with_point, with_comma:
+                np.copyto(reading, stored, where=~np.isnan(stored))
 
     comma, in_doubt = _choose_marks(with_point, with_comma, options.decimal, grid.favours_comma)
     values = np.where(comma, with_comma, with_point) if comma.any() else with_point
@@ -74,6 +64,32 @@ def read_numbers(grid: Grid, lines: Array, columns: Sequence[int], options: Opti
         # In single precision, a code such as -999.9 is stored a little off.
         values[(values == code) | (values == float(np.float32(code)))] = np.nan
     return Numbers(values, is_text, in_doubt, comma)
+
+
+def _read_both_ways(text: pl.Series, gaps: list[str], commas: bool) -> tuple[Array, Array, Array]:
+    """The values with a point and with a comma, and which cells are no gap and no plain number.
+
+    With no sign of ``commas``, the first two are one array.
+    """
+    plain = text.cast(pl.Float64, strict=False)
+    with_point: Array = plain.to_numpy(writable=True)
+    is_text: Array = (plain.is_null() & text.is_not_null()).to_numpy(writable=True)
+    odd = np.flatnonzero(is_text)
+    odd_text = text.filter(is_text)
+    # Most cells of a file with decimal commas can be read in one way only, and need no tidying.
+    is_clear = (odd_text.str.contains(_CLEAR_COMMA) & ~odd_text.is_in(gaps)).to_numpy()
+    clear, rest, rest_text = odd[is_clear], odd[~is_clear], _tidy(odd_text.filter(~is_clear))
+    with_point[rest] = _parse(rest_text, ".")
+    is_text[rest] = ~rest_text.str.to_lowercase().is_in(gaps).to_numpy()
+    if not (commas or clear.size or rest_text.str.contains(",").any()):
+        return with_point, with_point, is_text
+
+    with_comma, is_marked = with_point.copy(), text.str.contains_any([".", ","])
+    marked = is_marked.scatter(clear, False).arg_true().to_numpy()
+    with_comma[marked] = _parse(_tidy(text[marked]), ",")
+    decimals = odd_text.filter(is_clear).str.replace(",", ".", literal=True)
+    with_comma[clear] = decimals.cast(pl.Float64).to_numpy()
+    return with_point, with_comma, is_text
 
 
 def _written(column: pl.Series) -> pl.Series:
@@ -92,17 +108,26 @@ def _declared_gaps(missing: Sequence[str | float]) -> tuple[list[str], Array]:
 
 def _tidy(text: pl.Series) -> pl.Series:
     """Full-width digits, no-break spaces and the typographic minus become their plain forms."""
-    return text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-").str.strip_chars()
+    if text.str.len_bytes().sum() > text.str.len_chars().sum():
+        text = text.str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
+    return text.str.strip_chars()
 
 
 def _parse(text: pl.Series, decimal: str) -> Array:
     """NaN for what is no number with this decimal mark. Thousands may be grouped."""
     other = "," if decimal == "." else "."
     group = f"[{other} '\N{RIGHT SINGLE QUOTATION MARK}]"
-    grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d*)?$")
-    text = text.str.replace_all(group, "").zip_with(grouped, text)
-    swapped = text if decimal == "." else text.str.replace_many([",", "."], [".", ","])
-    return swapped.cast(pl.Float64, strict=False).to_numpy()
+    pattern = rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d*)?$"
+    values = _parse_ungrouped(text, decimal)
+    if (grouped := text.str.contains(pattern).arg_true().to_numpy()).size:
+        values[grouped] = _parse_ungrouped(text[grouped].str.replace_all(group, ""), decimal)
+    return values
+
+
+def _parse_ungrouped(text: pl.Series, decimal: str) -> Array:
+    if decimal == ",":
+        text = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False).to_numpy(writable=True)
 
 
 def _choose_marks(

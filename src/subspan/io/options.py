@@ -16,7 +16,8 @@ class Options:
         True for a list with one observation a line, False for a table. By default the file is read
         as a table, and refused if it looks like a list.
     columns : sequence of columns
-        The columns of a list that hold the row id, the column id and the value.
+        The columns of a list that hold the row id, the column id and the value. Giving them
+        says that the file is a list.
     missing : sequence of str or float
         More texts or numbers that stand for a gap.
     not_missing : sequence of float
@@ -56,6 +57,8 @@ class Options:
         for name in "columns", "missing", "not_missing", "keep", "measure":
             if isinstance(value := getattr(self, name), str | int | float):
                 object.__setattr__(self, name, [value])
+        if self.columns and self.long is None:
+            object.__setattr__(self, "long", True)
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
         if self.dates not in (None, "dmy", "mdy"):

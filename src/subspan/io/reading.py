@@ -1,16 +1,19 @@
 """From a file to a ``Table``, or to an error that names the place and the way out."""
 
 import os
+import re
 import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from subspan._typing import Array
 from subspan.io import roles
@@ -34,8 +37,8 @@ def read_table(source: Source, *, like: Iterable[Any] | None = None, **options: 
     Parameters
     ----------
     source : path
-        Delimited text, a workbook, Parquet, ``.npy``, ``.npz`` or Matrix Market, perhaps gzipped
-        or zipped. ``-`` is standard input.
+        Delimited text, a workbook, Parquet, JSON records, ``.npy``, ``.npz`` or Matrix Market,
+        perhaps gzipped or zipped. ``-`` is standard input.
     like : labels, optional
         The ``column_labels_`` of a model. The columns of these names are the measurements.
     **options
@@ -165,7 +168,7 @@ class Reader:
 
     def _wide(self) -> Table:
         if self.options.columns:
-            raise ValueError("--columns is for a list; add --long, or use --keep and --measure.")
+            raise ValueError("--columns is for a list. For a table, use --keep and --measure.")
         numbers = read_numbers(self.grid, self.lines, range(len(self.names)), self.options)
         columns = [
             Column(j, self.names[j], role, bool(numbers.decimal_comma[j]))
@@ -217,7 +220,8 @@ class Reader:
         """The first column of ids, times or texts that tells every row apart."""
         for role in Role.ID, Role.TIME, Role.TEXT:
             for column in (column for column in columns if column.role == role):
-                [ids] = Ids.of(self.grid.take(self.lines, [column.position]))
+                cells = self.grid.take(self.lines, [column.position])
+                ids = _rising_ids(cells.to_series()) or Ids.of(cells)[0]
                 if len(ids.labels) == self.lines.size:
                     return column, ids
         positions = np.arange(self.lines.size, dtype=np.int32)
@@ -229,7 +233,9 @@ class Reader:
             return self.names.index(str(column))
         if str(column).isdecimal() and 1 <= int(column) <= len(self.names):
             return int(column) - 1
-        raise ValueError(f"There is no column {column!r}; the file has {self.names[:20]}.")
+        alike = get_close_matches(str(column), self.names, 1)
+        hint = f" Did you mean {alike[0]!r}?" if alike else ""
+        raise ValueError(f"There is no column {column!r}; the file has {self.names[:20]}.{hint}")
 
     def _place(self, index: int, position: int) -> str:
         return f"Line {self.lines[index] + 1}, column {self._name(position)}"
@@ -288,6 +294,16 @@ class Reader:
                     f"{self._keep(positions[k])} leaves that column as it is."
                 )
             raise ValueError(message)
+
+
+def _rising_ids(cells: pl.Series) -> Ids | None:
+    """Texts that rise from line to line, as a log's times do, need no sorting to be told apart."""
+    if cells.dtype != pl.String or cells.has_nulls():
+        return None
+    texts = cells.str.strip_chars()
+    if not (re.search(roles.TIME, texts[0]) and (texts[1:] > texts[:-1]).all()):
+        return None
+    return Ids(pd.Index(texts.to_numpy()), np.arange(len(texts), dtype=np.int32)[:, None])
 
 
 def unique_names(written: Sequence[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -52,18 +51,18 @@ class Block:
         rows, columns = np.nonzero(np.isnan(self.values) & ~np.isnan(filled))
         measured, commas = self.habits.measured, self.habits.commas
         commas = commas or [self.grid.favours_comma] * len(measured)
-        edits: dict[int, dict[int, str]] = defaultdict(dict)
-        cells = rows, columns, filled[rows, columns], self.places[rows, columns]
-        for i, k, value, places in zip(*(part.tolist() for part in cells), strict=True):
+        cells, new = (columns, filled[rows, columns], self.places[rows, columns]), []
+        for k, value, places in zip(*(part.tolist() for part in cells), strict=True):
             value = round(value, places + 1) + 0.0 if places < MOST_DECIMALS else value
-            edits[self.lines[i]][measured[k]] = format_number(value, commas[k])
+            new.append(format_number(value, commas[k]))
+        edits = np.array(self.lines, np.intp)[rows], np.take(measured, columns), new
         if extra is None:
-            return self.grid.edited(edits)
+            return self.grid.edited(*edits)
         texts = [
             "NA" if np.isnan(x) else format_number(float(f"{x:.3g}"), any(commas)) for x in extra[1]
         ]
         ends = dict.fromkeys(self.headers, extra[0]) | dict(zip(self.lines, texts, strict=True))
-        return self._extended(replace(self.grid, encoding="utf_8").edited(edits), ends)
+        return self._extended(replace(self.grid, encoding="utf_8").edited(*edits), ends)
 
     def _extended(self, source: bytes, ends: dict[int, str]) -> bytes:
         dialect, out = self.grid.dialect, list(split_lines(source))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from subspan._typing import Array
 from subspan.io.footers import count_footers
@@ -49,8 +50,8 @@ def find_structure(grid: Grid, options: Options, known: Collection[str] = ()) ->
     if (start := options.header_rows) is None:
         header, start = _find_header(grid, lines[:_SAMPLE_LINES], options, known)
     else:
-        above = [int(line) for line in lines[: np.searchsorted(lines, start)]]
-        header = max(above, key=lambda line: _fullness(grid, line), default=None)
+        above = lines[: np.searchsorted(lines, start)]
+        header = int(above[_fullness(grid, above).argmax()]) if above.size else None
     lines = lines[np.searchsorted(lines, start) :]
     if header is not None and lines.size and _is_rule(grid.texts(int(lines[0]))):
         lines, start = lines[1:], int(lines[0]) + 1
@@ -67,8 +68,11 @@ def find_structure(grid: Grid, options: Options, known: Collection[str] = ()) ->
     return Structure(lines, start, unnamed if header is None else grid.texts(header))
 
 
-def _fullness(grid: Grid, line: int) -> int:
-    return 0 if line in grid.ragged else sum(map(bool, grid.texts(line)))
+def _fullness(grid: Grid, lines: Array) -> Array:
+    """How many cells of each line are filled. A ragged line counts as empty."""
+    texts = pl.concat(grid.take(lines).get_columns())
+    filled = texts.str.contains(r"\S").fill_null(False).to_numpy().reshape(-1, lines.size)
+    return np.where([line in grid.ragged for line in lines.tolist()], 0, filled.sum(axis=0))
 
 
 def _find_header(
@@ -81,7 +85,7 @@ def _find_header(
     read = read_numbers(grid, lines, range(grid.cells.width), options)
     is_number, later = ~np.isnan(read.values), slice(lines.size // 2, None)
     numeric = is_number[later].sum(axis=0) >= np.maximum(read.is_text[later].sum(axis=0), 1)
-    fullness = np.array([_fullness(grid, int(line)) for line in lines])
+    fullness = _fullness(grid, lines)
     numbers, words = is_number[:, numeric].sum(axis=1), read.is_text[:, numeric].sum(axis=1)
     is_detail = read.is_text.any(axis=1) & (fullness < min(3, fullness.max()))
     is_data = (numbers > words) & (fullness >= min(2, fullness.max())) & ~is_detail

@@ -126,7 +126,10 @@ class Table:
         With ``as_list``, a table gives them as triplets, which ``fold_in`` takes with the columns
         in any order and with some of them absent.
         """
-        data = self._triplets() if self.is_long or as_list else Observations(self.to_frame())
+        if not (self.is_long or as_list):
+            times = self.times and self.times.take(self.row_ids.codes[:, 0])
+            return Observations(self.to_frame(), times=times)
+        data = self._triplets()
         return Observations(data, times=self.times and self._on_rows(data, self.times))
 
     def _triplets(self) -> Observations:

@@ -3,15 +3,18 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse, islice, tee
 from typing import NamedTuple
 
 import charset_normalizer
+import numpy as np
 import polars as pl
 
+from subspan._typing import Array
+from subspan.io.fields import Fields, has_lone_returns
 from subspan.io.grid import Grid, text_frame
 
 # Other single-byte text passes through these two unharmed; a free guess garbles tables of digits.
@@ -21,6 +24,8 @@ _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _UNSPLIT = re.compile(r"[\t;|,]|::")
 is_number = re.compile(r"\s*[-+]?([\d.\xa0]*,\d+|[\d,]*\.\d+|\d+)([eE][-+]?\d+)?\s*").fullmatch
 _STAND_IN = "\x1f"  # Parsers take one character, so this replaces a longer separator.
+
+_Split = tuple[pl.DataFrame, dict[int, list[str]]]
 
 
 class Dialect(NamedTuple):
@@ -33,11 +38,20 @@ class Dialect(NamedTuple):
     def delimiter(self) -> str:
         return self.separator if len(self.separator.encode()) == 1 else _STAND_IN
 
+    def delimited(self, source: bytes) -> bytes | None:
+        """The text with one delimiter between fields, or None if runs of spaces stand there."""
+        if self.padded and (self != _SPACES or b"  " in source or _has_margins(source)):
+            return None
+        if self.delimiter == self.separator:
+            return source
+        return source.replace(self.separator.encode(), self.delimiter.encode())
+
     def records(self, lines: Iterable[str], strict: bool = True) -> Iterator[tuple[list[str], int]]:
         """The fields of each record, and the number of its last line."""
+        separator, delimiter = self.separator, self.delimiter
         reader = csv.reader(
-            (line.replace(self.separator, self.delimiter) for line in lines),
-            delimiter=self.delimiter,
+            (line.replace(separator, delimiter) for line in lines),
+            delimiter=delimiter,
             skipinitialspace=self.padded,
             strict=strict,
         )
@@ -67,8 +81,19 @@ class TextGrid(Grid):
     def favours_comma(self) -> bool:
         return self.dialect.separator == ";"
 
-    def edited(self, edits: Mapping[int, Mapping[int, str]]) -> bytes:
-        """The file with new text in some fields, by line and column, and no other change."""
+    def edited(self, lines: Array, columns: Array, texts: Sequence[str]) -> bytes:
+        """The file with new text in some fields, and no other change."""
+        separator, delimiter = self.dialect.separator, self.dialect.delimiter
+        source = self.dialect.delimited(self.source)
+        if source is not None and (fields := Fields.find(source, delimiter)):
+            source = fields.edited(lines, columns, texts)
+            return source.decode().replace(delimiter, separator).encode(self.encoding)
+        edits: dict[int, dict[int, str]] = defaultdict(dict)
+        for line, column, text in zip(lines.tolist(), columns.tolist(), texts, strict=True):
+            edits[line][column] = text
+        return self._edited_by_parsing(edits)
+
+    def _edited_by_parsing(self, edits: Mapping[int, Mapping[int, str]]) -> bytes:
         parsed, written = tee(split_lines(self.source))
         out, start = [], 0
         for line, (fields, end) in enumerate(self.dialect.records(parsed)):
@@ -109,9 +134,8 @@ def read_text(data: bytes, separator: str | None) -> TextGrid:
         dialect = dialect._replace(padded=True)
 
     width = _usual_width([fields for fields, _ in dialect.records(sample, strict=False)])
-    cells, ragged = _split_regular(source, dialect, width), dict[int, int]()
-    if cells is None:
-        cells, ragged = _split_any(source, dialect, width)
+    cells, odd = _split_quickly(source, dialect, width) or _split_any(source, dialect, width)
+    cells, ragged = _line_up(cells, odd) if odd else (cells, {})
     return TextGrid(cells, ragged=ragged, source=source, encoding=encoding, dialect=dialect)
 
 
@@ -153,55 +177,86 @@ def _fit(dialect: Dialect, sample: list[str]) -> tuple[int, int]:
     return numbers, 0 if numbers else len(regular)
 
 
-def _split_regular(source: bytes, dialect: Dialect, width: int) -> pl.DataFrame | None:
-    """The cells at Polars' speed, if every line has ``width`` fields and nothing is unusual."""
-    if dialect.padded and (dialect != _SPACES or b"  " in source or source.startswith(b" ")):
+def _has_margins(source: bytes) -> bool:
+    edges = b"\n ", b" \n", b" \r"
+    return b" " in (source[:1], source[-1:]) or any(edge in source for edge in edges)
+
+
+def _split_quickly(source: bytes, dialect: Dialect, width: int) -> _Split | None:
+    """As ``_split_any`` does, at Polars' speed, unless the spaces, quotes or line ends are odd."""
+    if (text := dialect.delimited(source)) is None or has_lone_returns(text):
         return None
-    if b"\r" in source and source.count(b"\r") != source.count(b"\r\n"):
+    if text.endswith((b"\n\n", b"\n\r\n")):
+        text = text.rstrip(b"\r\n")
+    cells = _read_csv(text, dialect, width)
+    # Polars pads a short line with nulls, which only a count of separators tells from gaps.
+    if cells is not None and (
+        not cells[:, -1].has_nulls()
+        or (b'"' not in text and text.count(ord(dialect.delimiter)) == (width - 1) * cells.height)
+    ):
+        return cells, {}
+    if (fields := Fields.find(text, dialect.delimiter)) is None:
         return None
-    if dialect.delimiter != dialect.separator:
-        source = source.replace(dialect.separator.encode(), dialect.delimiter.encode())
-    if source.endswith((b"\n\n", b"\n\r\n")):
-        source = source.rstrip(b"\r\n")
-    schema = {str(j): pl.String for j in range(width)}
+    cells = _read_csv(text, dialect, width, cut=True) if cells is None else cells
+    if cells is None or cells.height != fields.counts.size:
+        return None
+    odd = np.flatnonzero(fields.counts != width).tolist()
+    records = dialect.records(map(fields.line, odd))
+    return cells, {line: record for line, (record, _) in zip(odd, records, strict=True)}
+
+
+def _read_csv(text: bytes, dialect: Dialect, width: int, cut: bool = False) -> pl.DataFrame | None:
+    """None if the quotes are faulty or, without ``cut``, a line has too many fields."""
     try:
-        cells = pl.read_csv(source, has_header=False, separator=dialect.delimiter, schema=schema)
+        return pl.read_csv(
+            text,
+            has_header=False,
+            separator=dialect.delimiter,
+            schema={str(j): pl.String for j in range(width)},
+            truncate_ragged_lines=cut,
+            missing_columns="insert",
+            extra_columns="ignore" if cut else "raise",
+        )
     except pl.exceptions.PolarsError:
         return None
-    # Polars pads a short line with nulls, which only a count of separators tells from gaps.
-    if cells[:, -1].has_nulls():
-        complete = source.count(dialect.delimiter.encode()) == (width - 1) * cells.height
-        return cells if complete and b'"' not in source else None
-    return cells
 
 
-def _split_any(source: bytes, dialect: Dialect, width: int) -> tuple[pl.DataFrame, dict[int, int]]:
-    """The cells, and the number of fields in each line that does not line up with the others."""
+def _split_any(source: bytes, dialect: Dialect, width: int) -> _Split:
+    """The cells, cut or padded to ``width``, and the fields of each line that has another count."""
     records = [fields for fields, _ in dialect.records(split_lines(source))]
-    regular = [fields for fields in records if len(fields) == width]
-    used = next((j + 1 for j in reversed(range(width)) if any(r[j].strip() for r in regular)), 0)
-    top = next((line for line, fields in enumerate(records) if len(fields) == width), 0) - 1
+    odd = {line: fields for line, fields in enumerate(records) if len(fields) != width}
+    for line, fields in odd.items():
+        records[line] = (fields + [""] * width)[:width]
+    return text_frame(records, width), odd
+
+
+def _line_up(
+    cells: pl.DataFrame, odd: Mapping[int, list[str]]
+) -> tuple[pl.DataFrame, dict[int, int]]:
+    """The cells, and the number of fields in each line whose values cannot be placed."""
+    width, is_regular = cells.width, np.ones(cells.height, bool)
+    is_regular[list(odd)] = False
+    regular = cells.filter(is_regular)
+    filled = (j for j in reversed(range(width)) if regular[:, j].str.contains(r"\S").any())
+    used = next(filled, -1) + 1
+    ragged = {
+        line: len(fields)
+        for line, fields in odd.items()
+        if len(fields) < used or "".join(fields[width:]).strip()
+    }
     # R's write.table gives the column of row names no field in the header.
-    is_short = top >= 0 and used == width > 2 and len(records[top]) == width - 1
-    above_row_names = is_short and all(records[top]) and _has_row_names(regular)
-    ragged = {}
-    for line, fields in enumerate(records):
-        if len(fields) != width:
-            if len(fields) < used or "".join(fields[width:]).strip():
-                ragged[line] = len(fields)
-            records[line] = (fields + [""] * width)[:width]
-    if above_row_names:
-        *names, _ = records[top]
-        records[top] = ["", *names]
+    names = odd.get(top := int(is_regular.argmax()) - 1, [])
+    if used == width == len(names) + 1 > 2 and all(names) and _has_row_names(regular):
+        cells = pl.concat([cells[:top], text_frame([["", *names]], width), cells[top + 1 :]])
         if not any(map(is_number, names)):
             del ragged[top]
-    return text_frame(records, width), ragged
+    return cells, ragged
 
 
-def _has_row_names(records: list[list[str]]) -> bool:
+def _has_row_names(lines: pl.DataFrame) -> bool:
     """Whether lines are data that each begin with a name or number of their own, as R's do."""
-    if not any(is_number(field) or field == "NA" for field in records[0]):
+    if not any(is_number(field) or field == "NA" for field in filter(None, lines.row(0))):
         return False
-    names = {fields[0].strip() for fields in records}
+    names = set(lines[:, 0].fill_null("").str.strip_chars())
     is_measured = any(is_number(name) and not name.isdecimal() for name in names)
-    return len(names) == len(records) and not is_measured
+    return len(names) == lines.height and not is_measured

@@ -5,7 +5,6 @@ import gzip
 import io
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,6 @@ from subspan.io.workbooks import SheetGrid, check_size, workbook_bytes
 
 _FRAME_FORMATS = {".json", ".npy", ".parquet", ".pq"}
 _UNWRITTEN = {".bz2", ".mtx", ".npz", ".ods", ".xls", ".xlsb", ".xlsm", ".xz", ".zip", ".zst"}
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 def check_target(target: Source | None, table: Table | None = None) -> None:
@@ -90,18 +88,39 @@ def write_table(table: Table, estimates: Array, target: Source | None = None) ->
     _deliver(data, target)
 
 
-def write_frame(frame: pd.DataFrame, target: Source | None = None, *, json: bool = False) -> None:
+def write_frame(
+    frame: pd.DataFrame,
+    target: Source | None = None,
+    *,
+    json: bool = False,
+    like: Table | None = None,
+) -> None:
     """Write a frame of results, in the format that the name ends in.
 
-    By default, CSV goes to standard output. With ``json``, it is a list of records instead.
+    Parameters
+    ----------
+    frame : DataFrame
+        Its index is not written.
+    target : path, optional
+        By default, CSV goes to standard output.
+    json : bool
+        Write a list of records, whatever the name.
+    like : Table, optional
+        The file that the results are about. If it has semicolons between its fields, so has the
+        text, with the same decimal mark, so that the same spreadsheet program opens it.
     """
     check_target(target)
     columns = [_as_series(str(name), column) for name, column in frame.items()]
-    _deliver(_frame_bytes(pl.DataFrame(columns), ".json" if json else _suffix(target)), target)
+    suffix = ".json" if json else _suffix(target)
+    _deliver(_frame_bytes(pl.DataFrame(columns), suffix, like), target)
 
 
 def _suffix(target: Source | None) -> str:
     return Path(Path(target or "").name.lower().removesuffix(".gz")).suffix
+
+
+def _separator(suffix: str, usual: str = ",") -> str:
+    return "\t" if suffix == ".tsv" else usual
 
 
 def _deliver(data: bytes, target: Source | None) -> None:
@@ -124,7 +143,7 @@ def _as_series(name: str, column: "pd.Series[Any]") -> pl.Series:
     return pl.Series(name, column.astype(str).tolist(), pl.String)
 
 
-def _frame_bytes(frame: pl.DataFrame, suffix: str) -> bytes:
+def _frame_bytes(frame: pl.DataFrame, suffix: str, like: Table | None = None) -> bytes:
     if suffix == ".xlsx":
         return workbook_bytes([frame.columns, *frame.rows()])
     if suffix == ".npy":
@@ -136,8 +155,11 @@ def _frame_bytes(frame: pl.DataFrame, suffix: str) -> bytes:
     file = io.BytesIO()
     if suffix in _FRAME_FORMATS:
         frame.write_parquet(file)
+    elif like is not None and like.grid.favours_comma:
+        commas = any(column.decimal_comma for column in like.measured)
+        frame.write_csv(file, separator=_separator(suffix, ";"), decimal_comma=commas)
     else:
-        frame.write_csv(file, separator=_SEPARATORS.get(suffix, ","))
+        frame.write_csv(file, separator=_separator(suffix))
     return file.getvalue()
 
 
@@ -174,17 +196,18 @@ def _fills(table: Table, values: Array) -> Iterator[tuple[Column, list[int], lis
 
 
 def _filled_text(table: Table, values: Array, suffix: str) -> bytes:
-    grid, separator = table.grid, _SEPARATORS.get(suffix, ",")
+    grid, separator = table.grid, _separator(suffix)
     fills = [
         (column.position, lines, [format_number(x, column.decimal_comma) for x in numbers])
         for column, lines, numbers in _fills(table, values)
     ]
     if isinstance(grid, TextGrid) and (suffix != ".tsv" or grid.dialect.separator == "\t"):
-        edits: dict[int, dict[int, str]] = defaultdict(dict)
-        for position, lines, texts in fills:
-            for line, text in zip(lines, texts, strict=True):
-                edits[line][position] = text
-        return grid.edited(edits)
+        counts = [len(texts) for *_, texts in fills]
+        return grid.edited(
+            np.array([line for _, lines, _ in fills for line in lines], np.intp),
+            np.repeat([position for position, *_ in fills], counts).astype(np.intp),
+            [text for *_, texts in fills for text in texts],
+        )
     columns = [as_text(column).clone() for column in grid.cells]
     for position, lines, texts in fills:
         columns[position].scatter(lines, texts)
