@@ -1,23 +1,17 @@
-"""Time the reading of a ratings CSV with string ids, beside ``pandas.read_csv``.
+"""The time to read and write text, beside pandas."""
 
-    python benchmarks/reading.py [--lines 10000000] [--repeats 3]
-
-pandas only splits the text into a frame. subspan also finds the layout, checks the values and
-turns the ids into positions, so the second pandas line does that last step too.
-"""
-
-import argparse
 import importlib.util
-import tempfile
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 import polars as pl
 
+from benchmarks.race import show
 from subspan import Observations
-from subspan.io import read_observations
+from subspan.io import read_table, write_table
 
 
 def write_ratings(path, n_lines):
@@ -29,38 +23,69 @@ def write_ratings(path, n_lines):
     ratings.select(**ids, rating="rating").write_csv(path)
 
 
-def through_pandas(path):
-    frame = pd.read_csv(path)
-    return Observations.from_triplets(frame["user"], frame["item"], frame["rating"])
+def write_log(path, n_lines, title="", **marks):
+    """A time and ten sensors on each line, with a tenth of the readings missing."""
+    rng = np.random.default_rng(0)
+    readings = rng.normal(50, 10, (n_lines, 10)).round(2)
+    readings[rng.random(readings.shape) < 0.1] = np.nan
+    times = pl.Series("time", np.arange(n_lines) * 60_000).cast(pl.Datetime("ms"))
+    log = pl.from_numpy(readings).fill_nan(None).insert_column(0, times)
+    path.write_text(title + log.write_csv(datetime_format="%Y-%m-%d %H:%M:%S", **marks))
 
 
-READERS = {
-    "subspan.io.read_observations": lambda path: read_observations(path, long=True),
-    "pandas.read_csv": pd.read_csv,
-    "pandas.read_csv, from_triplets": through_pandas,
-}
+def best(repeats, work, *arguments, **keywords):
+    """The least of several times, and the result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work(*arguments, **keywords)
+        times.append(time.perf_counter() - start)
+    return min(times), result
 
 
-def main(args=None):
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--lines", type=int, default=10_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args(args)
-    seconds = {name: [] for name in READERS}
-    with tempfile.TemporaryDirectory() as folder:
-        write_ratings(path := Path(folder) / "ratings.csv", args.lines)
-        for _ in range(args.repeats):
-            for name, read in READERS.items():
-                start = time.perf_counter()
-                result = read(path)
-                seconds[name].append(time.perf_counter() - start)
-                assert len(result) == args.lines
-                del result
+def race_list(path, repeats):
+    ours = best(repeats, lambda: read_table(path, long=True).observations())[0]
+    split, frame = best(repeats, pd.read_csv, path)
+    rest = best(repeats, Observations.from_triplets, *(frame[name] for name in frame))[0]
+    return ours, split, split + rest
+
+
+def race_table(path, repeats, marks, skip):
+    def read():
+        (table := read_table(path)).observations()
+        return table
+
+    ours, table = best(repeats, read)
+    split, frame = best(repeats, pd.read_csv, path, skiprows=skip, **marks)
+    rest = best(repeats, lambda: Observations(frame.assign(time=pd.to_datetime(frame["time"]))))[0]
+    estimates, out = np.linspace(30, 70, table.gaps[0].size), path.with_name("out.csv")
+    writing = best(1, write_table, table, estimates, out)[0]
+    return ours, split, split + rest, writing, best(1, frame.to_csv, out, index=False, **marks)[0]
+
+
+def file_reading(track, sets):
+    """Seconds from a text file to cells, and back, beside pandas, which is told the layout."""
+    n, repeats = (200, 1) if track.data is None else (1_000_000, 2)
     arrow = "with" if importlib.util.find_spec("pyarrow") else "without"
-    print(f"{args.lines:,} cells; pandas {pd.__version__} {arrow} PyArrow; Polars {pl.__version__}")
-    for name, times in seconds.items():
-        print(f"{name:32}{min(times):6.2f} s")
+    print(f"pandas {pd.__version__} {arrow} PyArrow; Polars {pl.__version__}\n")
+    heads = "Read", "`read_csv` alone", "`read_csv` to cells", "Write", "`to_csv`"
+    show("File", *heads, header=True)
+    logs = {
+        "": ({}, {}, 0),
+        ", under a title": ({"title": "Roof station\n\n"}, {}, 2),
+        ", decimal commas": (
+            {"separator": ";", "decimal_comma": True},
+            {"sep": ";", "decimal": ","},
+            0,
+        ),
+    }
+    with TemporaryDirectory() as folder:
+        write_ratings(path := Path(folder) / "data.csv", 10 * n)
+        show(f"{10 * n:,} ratings", *(f"{each:.2f}" for each in race_list(path, repeats)), "", "")
+        for name, (saving, marks, skip) in logs.items():
+            write_log(path, n, **saving)
+            seconds = race_table(path, repeats, marks, skip)
+            show(f"Log of {n:,} x 10{name}", *(f"{each:.2f}" for each in seconds))
 
 
-if __name__ == "__main__":
-    main()
+SUITES = [file_reading]

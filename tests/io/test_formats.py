@@ -2,7 +2,6 @@
 
 import datetime
 import gzip
-import runpy
 import zipfile
 from pathlib import Path
 
@@ -152,12 +151,6 @@ def test_a_failed_write_leaves_the_old_file(read, tmp_path, monkeypatch, failure
     with pytest.raises(type(failure)):
         write_table(table, np.array([2.0]), tmp_path / "data.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["a,b\n1,\n3,4\n"]
-
-
-def test_the_reading_benchmark_runs(capsys):
-    script = Path(__file__).parents[2] / "benchmarks" / "reading.py"
-    runpy.run_path(str(script))["main"](["--lines", "2000", "--repeats", "1"])
-    assert "2,000 cells" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ def read_table(source: Source, *, like: Iterable[Any] | None = None, **options: 
 
     Examples
     --------
-    >>> path = getfixture("tmp_path") / "air.csv"
+    >>> from pathlib import Path
+    >>> path = Path("air.csv")
     >>> _ = path.write_text("Roof\\n\\nday;ozone;NO2\\n2024-05-01;31,5;n/a\\n2024-05-02;;12\\n")
     >>> table = read_table(path)
     >>> [str(column.role) for column in table.columns]

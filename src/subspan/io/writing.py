@@ -66,7 +66,7 @@ def write_table(table: Table, estimates: Array, target: Source | None = None) ->
     Examples
     --------
     >>> from subspan.io import read_table
-    >>> path = getfixture("tmp_path") / "air.csv"
+    >>> path = Path("air.csv")
     >>> _ = path.write_text("site;ozone\\nroof;31,50\\nyard;n/a\\n")
     >>> write_table(read_table(path), np.array([28.5]), path)
     >>> print(path.read_text(), end="")
