@@ -82,6 +82,7 @@ plugins:
             extensions: [docs/docstrings.py]
             filters: ["!^_"]
             inherited_members: true
+            line_length: 90
             members_order: [__all__, source]
             merge_init_into_class: true
             separate_signature: true

@@ -44,3 +44,14 @@ def test_a_test_list_may_have_unseen_ids(run, ratings):
     result = run("evaluate train.csv --long --test test.csv")
     assert "Scored 50 held-out cells" in result.stderr
     assert "rows that train.csv does not have" in result.stderr
+
+
+def test_a_list_with_dates_for_columns_is_told_how_to_use_them(run, tmp_path):
+    lines = [
+        f"{site},2024-05-{day:02},{day + len(site)}" for site in ("a", "bb") for day in range(1, 21)
+    ]
+    (tmp_path / "log.csv").write_text("\n".join(["site,date,ozone", *lines]))
+    assert "--columns date,site,ozone" in run("evaluate log.csv --long --method als").stderr
+    swapped = run("evaluate log.csv --columns date,site,ozone --method als").stderr
+    assert "Rows are times" in swapped
+    assert "--columns" not in swapped

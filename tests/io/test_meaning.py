@@ -342,7 +342,8 @@ def test_naming_the_columns_says_that_it_is_a_list(read):
 
 
 @pytest.mark.parametrize("code", [-1, -9999, 999])
-def test_a_code_is_found_on_lines_that_a_sample_passes_over(rng, code):
-    values = rng.uniform(0, 100, (12_000, 1))
+@pytest.mark.parametrize("decimals", [0, 2])
+def test_a_code_is_found_on_lines_that_a_sample_passes_over(rng, code, decimals):
+    values = rng.uniform(1, 9, (12_000, 1)).round(decimals)
     values[[1, 2, 4]] = code
     assert list(find_codes(values, [])) == [code]

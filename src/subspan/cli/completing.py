@@ -37,7 +37,7 @@ def complete(
     With -o OUT.csv, --intervals also writes the bounds to OUT.low.csv and OUT.high.csv.
     """
     from subspan import io
-    from subspan.cli.summary import report, summarise
+    from subspan.cli.summary import advice_on_times, report, summarise
 
     output = None if str(output) == "-" else output
     if output is None and (json or str(filled) == "-"):
@@ -71,7 +71,7 @@ def complete(
     if filled:
         io.write_frame(_filled_cells(table, results), filled, like=table)
     io.write_table(table, results["value"], output)
-    closing = wrote(output, *sides.values(), filled)
+    closing = *advice_on_times(table), *wrote(output, *sides.values(), filled)
     report(summarise(table, estimator, results["value"]), json, running.quiet, *closing)
 
 

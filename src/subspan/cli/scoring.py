@@ -49,6 +49,7 @@ def evaluate(
     import pandas as pd
 
     from subspan import model_selection
+    from subspan.cli.summary import advice_on_times
 
     methods = {name: running.estimator(name, n_components) for name in method or ["default"]}
     with showing_progress(running.quiet):
@@ -66,7 +67,7 @@ def evaluate(
         is_new = ~pd.Index(held_out.row_axis.ids()).isin(table.row_ids.labels)
         if unseen := int(is_new[held_out.rows].sum()):
             notes.append(f"Of those, {unseen:,} lie in rows that {file} does not have.")
-    tell([*notes, ""], running.quiet or json)
+    tell([*notes, *advice_on_times(table), ""], running.quiet or json)
     _show(scores, json, _HEADINGS)
 
 

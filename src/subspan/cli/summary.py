@@ -1,5 +1,7 @@
 """What was read and what was found, for scripts and for people."""
 
+import re
+import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from subspan.cli.terminal import aligned, counted, figure, listed, print_json, tell
+from subspan.io.roles import TIME, Role
 
 if TYPE_CHECKING:
     from subspan import CompletionEstimator
@@ -70,6 +73,17 @@ def _outliers(table: "Table", model: "CompletionEstimator") -> list[dict[Any, An
         places = frame.columns.get_indexer(pd.Index(found["column"]))
         found["column"] = [table.measured[k].name for k in places]
     return found.to_dict("records")
+
+
+def advice_on_times(table: "Table") -> list[str]:
+    """A note for a list whose dates are its column ids, where they do not count as times."""
+    if not table.is_long or table.options.ignore_time or table.times is not None:
+        return []
+    if not all(re.match(TIME, str(label)) for label in table.column_ids.labels[:100]):
+        return []
+    names = {column.role: column.name for column in table.columns}
+    swapped = ",".join(names[role] for role in (Role.COLUMN, Role.ROW, Role.VALUE))
+    return [f"To use the dates as times, make them the rows: --columns {shlex.quote(swapped)}."]
 
 
 def report(summary: dict[str, Any], json: bool, quiet: bool, *closing: str) -> None:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
+import polars as pl
 
 from subspan._typing import Array
 
 _CUSTOMARY = re.compile(r"-?(9+|9+[78]|88+|77+|9+\.9+|999\.25)|-3276[78]|32767|65535")
 _LEAST_OTHERS = 5  # Fewer values say too little about a column's range.
-_SAMPLE = 5000
+_SAMPLE, _FEW_LEVELS = 5000, 20
 # How many of the lowest and of the highest values may be codes, from the most to none.
 _CUTS = sorted(product(range(4), repeat=2), key=sum, reverse=True)
 
@@ -52,9 +53,14 @@ def _far_values(column: Array) -> Iterator[tuple[float, int]]:
     Several are set aside at once, since one left among the others would hide the rest.
     """
     column = column[~np.isnan(column)]
-    if _is_compact(column):
+    sample = np.unique(column[:: 1 + column.size // _SAMPLE])
+    if sample.size < _FEW_LEVELS and column.size > _SAMPLE:  # Counting is quicker than sorting.
+        levels = pl.Series("value", column).value_counts().sort("value")
+        distinct, counts = (each.to_numpy() for each in levels)
+    elif sample.size >= _FEW_LEVELS and _is_compact(column, sample):
         return
-    distinct, counts = np.unique(column, return_counts=True)
+    else:
+        distinct, counts = np.unique(column, return_counts=True)
     ends = {*range(distinct.size)[:3], *range(distinct.size)[-3:]}
     customary = [k for k in ends if _is_customary(distinct[k])]
     suspects = [(float(distinct[k]), int(counts[k])) for k in customary]
@@ -72,14 +78,11 @@ def _far_values(column: Array) -> Iterator[tuple[float, int]]:
             return
 
 
-def _is_compact(column: Array) -> bool:
-    """Whether a sample already shows that nothing can be far, which spares sorting the rest.
+def _is_compact(column: Array, sample: Array) -> bool:
+    """Whether a sample's sorted, distinct values show that nothing can be far.
 
     At most six values are set aside at each end, so the others span the sample's seventh ones.
     """
-    sample = np.unique(column[:: 1 + column.size // _SAMPLE])
-    if sample.size < 20:
-        return False
     least, low, high, most = column.min(), sample[6], sample[-7], column.max()
     return bool(max(low - least, most - high) < high - low and not least < 0 <= low)
 

@@ -141,6 +141,8 @@ def read_text(data: bytes, separator: str | None) -> TextGrid:
 
 def decode_text(data: bytes) -> tuple[bytes, str]:
     """The text in UTF-8, and the encoding that it had."""
+    if data.isascii():
+        return data, "utf_8"
     text = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
     )[0]

@@ -37,7 +37,7 @@ def read_times(columns: Mapping[str, pl.Series], order: str | None) -> list[Time
     options, offsets = _numbered(numbers, order), np.zeros(1)
     for texts in dates:
         readings, ahead = read_dates(texts, order)
-        if _count_distinct(readings) > _count_distinct(options):
+        if readings and (not options or _n_distinct(readings) > _n_distinct(options)):
             options, offsets = readings, ahead
     within = read_clocks(clocks[0])[0] if clocks else _time_of_day(numbers, bool(options))
     if within is not None:
@@ -52,8 +52,8 @@ def read_times(columns: Mapping[str, pl.Series], order: str | None) -> list[Time
     ]
 
 
-def _count_distinct(readings: list[Array]) -> int:
-    return np.unique(readings[0]).size if readings else 0
+def _n_distinct(readings: list[Array]) -> int:
+    return np.unique(readings[0]).size
 
 
 def _is_clock(sample: pl.Series, word: str) -> bool:
@@ -108,6 +108,8 @@ def _stamped(stamps: Array, order: str | None) -> list[Array]:
 
 def _likeliest(clocks: list[Array]) -> list[Array]:
     """Those with the fewest breaks; and of these, one that runs in the order of the lines."""
+    if len(clocks) < 2:
+        return clocks
     spacings = [np.diff(np.unique(clock[np.isfinite(clock)])) for clock in clocks]
     breaks = [each.mean() / np.median(each) if each.size else 1 for each in spacings]
     clocks = [clocks[k] for k in np.argsort(breaks, kind="stable") if breaks[k] <= 2 * min(breaks)]
