@@ -56,7 +56,7 @@ class Reading:
         _option("--long/--wide", "", "A list of row id, column id and value, or a table."),
     ] = None
     columns: Annotated[
-        str | None, _option("--columns", "ROW,COL,VALUE", "Which columns of a list to read.")
+        str | None, _option("--columns", "ROW,COL,VALUE", "Read a list, from these columns.")
     ] = None
     missing: Annotated[
         list[str] | None, _option("--missing", "CODE", "A number or text that stands for a gap.")
@@ -80,6 +80,10 @@ class Reading:
         str | None, _option("--dates", "ORDER", "dmy or mdy, for dates such as 01/02/2024.")
     ] = None
     ignore_time: Annotated[bool, Option("--ignore-time", help="Give the rows no times.")] = False
+
+    def __post_init__(self) -> None:
+        if self.columns and self.long is None:  # Commands look at this before they read.
+            object.__setattr__(self, "long", True)
 
     def options(self) -> dict[str, Any]:
         """The keywords of the readers in ``subspan.io``."""
