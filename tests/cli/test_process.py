@@ -14,7 +14,7 @@ from subspan import ALS, progress
 from subspan.cli import running
 from subspan.cli.completing import complete
 from subspan.cli.help import Command
-from subspan.cli.terminal import showing_progress
+from subspan.cli.progress import showing_progress
 
 
 def test_help_loads_no_numerical_library():

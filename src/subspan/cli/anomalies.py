@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import counted, listed, showing_progress, span, tell
+from subspan.cli.progress import showing_progress
+from subspan.cli.terminal import counted, listed, span, tell
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import counted, showing_progress, span, tell
+from subspan.cli.progress import showing_progress
+from subspan.cli.terminal import counted, span, tell
 
 if TYPE_CHECKING:
     from subspan import BlindCalibration

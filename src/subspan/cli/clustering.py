@@ -7,17 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import (
-    aligned,
-    counted,
-    figure,
-    listed,
-    print_json,
-    showing_progress,
-    span,
-    tell,
-    wrote,
-)
+from subspan.cli.progress import showing_progress
+from subspan.cli.terminal import aligned, counted, figure, listed, print_json, span, tell, wrote
 
 if TYPE_CHECKING:
     import pandas as pd

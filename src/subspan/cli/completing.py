@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import showing_progress, wrote
+from subspan.cli.progress import showing_progress
+from subspan.cli.terminal import wrote
 
 if TYPE_CHECKING:
     import pandas as pd

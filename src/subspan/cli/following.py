@@ -16,7 +16,8 @@ import pandas as pd
 
 from subspan import io, progress
 from subspan.cli.options import check_distinct, is_same_file
-from subspan.cli.terminal import COMPILING_NOTICE, counted, listed, tell
+from subspan.cli.progress import COMPILING_NOTICE
+from subspan.cli.terminal import counted, listed, tell
 from subspan.io.opening import Habits
 from subspan.io.stream import RowStream
 from subspan.streaming import TRACKERS, SubspaceTracker

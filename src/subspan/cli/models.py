@@ -52,7 +52,7 @@ def fit(
     options.check_distinct([output, checkpoint], [file])
     io.check_folder(output)
     model = running.estimator(method, n_components)
-    if scheduler is not None and not reading.long:
+    if scheduler is not None and not io.Options(**reading.options()).long:
         raise ValueError("--scheduler is for a list in Parquet; add --long.")
     with showing_progress(running.quiet):
         if not isinstance(model, ScalableEstimator):

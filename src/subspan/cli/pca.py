@@ -8,13 +8,8 @@ from unicodedata import normalize
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import (
-    print_json,
-    showing_progress,
-    span,
-    tell,
-    wrote,
-)
+from subspan.cli.progress import showing_progress
+from subspan.cli.terminal import print_json, span, tell, wrote
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from time import monotonic
 from typing import Any
 
-COMPILING_NOTICE = "Compiling for this processor. That happens once, and takes up to half a minute."
+COMPILING_NOTICE = "Compiling for this processor: once for each method, in up to half a minute."
 RESUMING_NOTICE = "Going on from the checkpoint of a fit that was stopped."
 LINE_SECONDS = 20.0  # Between lines of progress, where there is no terminal for a bar.
 _RECENT_STEPS = 12

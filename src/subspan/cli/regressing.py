@@ -7,7 +7,8 @@ import typer
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import counted, listed, print_json, showing_progress, span, tell
+from subspan.cli.progress import showing_progress
+from subspan.cli.terminal import counted, listed, print_json, span, tell
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, echo
 
 from subspan.cli import options
-from subspan.cli.terminal import listed, showing_progress, span, tell, wrote
+from subspan.cli.progress import showing_progress
+from subspan.cli.terminal import listed, span, tell, wrote
 
 if TYPE_CHECKING:
     from subspan import Observations

@@ -7,15 +7,8 @@ import typer
 from typer import Option
 
 from subspan.cli import options
-from subspan.cli.terminal import (
-    aligned,
-    counted,
-    figure,
-    listed,
-    print_json,
-    showing_progress,
-    tell,
-)
+from subspan.cli.progress import showing_progress
+from subspan.cli.terminal import aligned, counted, figure, listed, print_json, tell
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,49 +1,11 @@
-"""Text for people: progress, notes and aligned tables. Users' text is never read as markup."""
+"""Text for people: notes and aligned tables. Users' text is never read as markup."""
 
 import json
 import math
-import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import typer
-
-COMPILING_NOTICE = "Compiling for this processor: once for each method, in up to half a minute."
-
-
-@contextmanager
-def showing_progress(quiet: bool) -> Iterator[None]:
-    """A bar on standard error if that is a terminal, and in any case a word about compiling."""
-    if quiet:
-        yield
-        return
-    from subspan import progress
-
-    with ExitStack() as stack:
-        bar = stack.enter_context(_bar()) if sys.stderr.isatty() else None
-
-        def listener(stage: str, done: int, total: int | None) -> None:
-            if stage == progress.COMPILING:
-                print(COMPILING_NOTICE, file=sys.stderr, flush=True)
-            elif bar is not None:
-                if bar.tasks[0].description != stage:
-                    bar.remove_task(bar.task_ids[0])
-                    bar.add_task(stage, total=total)
-                bar.update(bar.task_ids[0], completed=done, total=total)
-
-        stack.enter_context(progress.listen(listener))
-        yield
-
-
-def _bar() -> Any:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-
-    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
-    bar.add_task("reading", total=None)
-    return bar
 
 
 def tell(lines: Iterable[str], quiet: bool) -> None:

@@ -66,11 +66,12 @@ class LongList:
     def if_needed(cls, source: Source, **options: Any) -> "LongList | None":
         """None unless the source is a folder, or a list that is better not read at once."""
         path = Path(source)
+        is_list = Options(**options).long
         if path.is_dir():
-            if not options.get("long"):
+            if not is_list:
                 raise ValueError(f"{path} is a folder. If it holds a list in Parquet, add --long.")
             return cls(path, **options)
-        if not (options.get("long") and path.is_file() and _is_parquet(path)):
+        if not (is_list and path.is_file() and _is_parquet(path)):
             return None
         found = cls(path, **options)
         return found if found.n_lines > LONG_LIST and found.head.times is None else None
