@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -110,6 +111,18 @@ def test_the_commands_take_a_scheduler(client, ratings, tmp_path, monkeypatch):
     assert_same(model, local(ALS(random_state=0), ratings), ratings)
     assert len(scores) == len(ratings)
     np.testing.assert_allclose(scores.value, model.predict_entries(scores.row, scores.column))
+
+
+def test_the_manuals_example_runs(client, ratings, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[1] / "docs/scale.md").read_text()
+    code = page.split("```python\n")[-1].split("```")[0]
+    monkeypatch.chdir(tmp_path)
+    ratings.to_parquet(path := tmp_path / "ratings.parquet")
+    code = code.replace("tcp://scheduler:8786", client.scheduler.address)
+    exec(code.replace("s3://bucket/ratings", path.as_posix()), names := {})
+    with names["client"]:
+        errors = names["estimates"].value.compute() - ratings.rating
+    assert errors.std() < 0.8 * ratings.rating.std()
 
 
 def test_shards_that_do_not_fit_in_memory_go_to_disk(client, ratings):
