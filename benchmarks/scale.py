@@ -4,14 +4,17 @@
 ratings to a user. The test cells are 1% more ratings.
 """
 
+import atexit
 import os
+import shutil
 import signal
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
 import numpy as np
@@ -33,11 +36,16 @@ ALS = [
 ]
 LIBMF = [
     {"rank": rank, "epochs": epochs, "l2": l2, "rate": rate}
-    for rank, epochs, l2, rate in ((32, 3, 0.02, 0.15), (32, 6, 0.02, 0.15), (64, 12, 0.03, 0.1))
+    for rank, epochs, l2, rate in (
+        (32, 3, 0.01, 0.15),
+        (32, 6, 0.01, 0.15),
+        (32, 6, 0.02, 0.15),
+        (64, 12, 0.025, 0.1),
+    )
 ]
 SPARK = [
     {"rank": rank, "sweeps": sweeps, "penalty": penalty}
-    for rank, sweeps, penalty in ((16, 3, 0.05), (16, 5, 0.05), (32, 6, 0.06))
+    for rank, sweeps, penalty in ((10, 4, 0.03), (16, 5, 0.03), (32, 6, 0.04))
 ]
 
 
@@ -61,11 +69,16 @@ class Ratings(NamedTuple):
 def generated(track: Track, names: list[str], usual: tuple[int, ...]) -> Iterator[Ratings]:
     millions = [float(name) for name in names if name[0].isdigit()] or usual
     sizes = [(round(4800 * m), 17_770, round(1e6 * m)) for m in millions]
-    for *shape, size in sizes if track.data else [(200, 100, 3000)]:
-        with TemporaryDirectory() as folder:
-            path = Path(folder) / "train.parquet"
-            write_ratings(path, *shape, size, test=path.with_stem("test"), random_state=0)
-            yield Ratings(path, tuple(shape), size)
+    return (_written(*size) for size in (sizes if track.data else [(200, 100, 3000)]))
+
+
+@cache
+def _written(n_rows: int, n_columns: int, size: int) -> Ratings:
+    """The suites of one run share the files."""
+    path = Path(folder := mkdtemp()) / "train.parquet"
+    atexit.register(shutil.rmtree, folder)
+    write_ratings(path, n_rows, n_columns, size, test=path.with_stem("test"), random_state=0)
+    return Ratings(path, (n_rows, n_columns), size)
 
 
 def netflix(track: Track, names: list[str]) -> None:
@@ -159,7 +172,7 @@ def netflix_dask(track: Track, names: list[str]) -> None:
          "GB on disk", header=True)  # fmt: skip
     for ratings in generated(track, names, (10, 100)):
         trials = [("healthy", "auto", None), ("a worker killed", "auto", 2)]
-        trials += [("0.9 GB a worker", 9e8, None)] * (ratings.size >= 5e7)
+        trials += [("1 GB a worker", 1e9, None)] * (ratings.size >= 5e7)
         methods = {"`ALS`, rank 32": (subspan.ALS(32), trials)}
         if track.data and ratings.size <= 2e7:
             methods["Default"] = subspan.LowRankImputer(), trials[:1]

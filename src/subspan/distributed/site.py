@@ -6,7 +6,7 @@ from typing import Any
 
 import dask
 from dask.sizeof import sizeof
-from distributed import Client
+from distributed import Client, KilledWorker
 
 from subspan.linalg.cells import Cells
 from subspan.linalg.compressed import CompressedRows
@@ -48,7 +48,11 @@ class DaskSite(Site):
             return list(self.client.map(_run, functions, inputs, common=shared, pure=False))
 
     def fetch(self, tasks: Iterable[Task], **common: Any) -> list[Any]:
-        return list(self.client.gather(self.keep(tasks, **common)))
+        try:
+            return list(self.client.gather(self.keep(tasks, **common)))
+        except KilledWorker as error:
+            message = "Workers kept dying at the same task, most likely for want of memory"
+            raise ChildProcessError(message) from error
 
 
 def _run(function: Callable[..., Any], inputs: list[Any], common: dict[str, Any]) -> Any:
