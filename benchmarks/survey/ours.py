@@ -132,5 +132,7 @@ def command(data: dict, clock: Clock, name: str, words: str) -> None:
                     raise ValueError(said.getvalue().strip()) from None
 
     if words.startswith("fitted.model") and not (clock.folder / "fitted.model").exists():
-        run("fit", "data.csv", "-o", "fitted.model")
+        run("fit", "data.csv", "--long", "-o", "fitted.model")
+    if sparse.issparse(data["X"]):
+        words = words.replace("data.csv", "data.csv --long")
     clock("fit", partial(run, name, *words.split()))
