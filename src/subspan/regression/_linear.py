@@ -39,7 +39,7 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Doubles, all finite. Only an estimator of several responses takes gaps in them."""
         if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y) > 1:
             self.n_features_in_ = X.shape[1]  # scikit-learn's checks outlast a small fit.
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         else:
             design = self._design_checks() | {"ensure_min_samples": 2}
             checks = design, _NUMBERS | {"ensure_2d": False}

@@ -89,7 +89,7 @@ class CompleteRows:
     def fit(
         self, weights: Array, near: Subspace | None, rules: Rules, rng: np.random.Generator
     ) -> Fit:
-        """Weighted probabilistic PCA (Tipping and Bishop, 1999)."""
+        """Weighted probabilistic PCA (Tipping and Bishop, 1999). ``near`` lends its dimension."""
         (n, m), table = self.shape, self.table * np.sqrt(weights)[:, None]
         tried = rules.dimension or min(_most_dimensions(n, m, n * m), _reach(near))
         left, values, right = _svd(table, tried, rng)
