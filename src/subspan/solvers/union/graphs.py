@@ -100,7 +100,7 @@ def _largest(values: Array, count: int) -> tuple[Array, Array]:
 
 def _k_means(points: Array) -> Array:
     """A cluster for each coordinate, by Lloyd's steps from the most nearly orthogonal points."""
-    count, labels = points.shape[1], np.empty(0)
+    count, labels = points.shape[1], np.empty(0, np.intp)
     centres = points[qr(points.T, mode="r", pivoting=True, check_finite=False)[1][:count]]
     for _ in range(_LLOYD_ROUNDS):
         before, labels = labels, (points @ centres.T - np.vecdot(centres, centres) / 2).argmax(1)
