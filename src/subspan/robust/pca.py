@@ -208,7 +208,7 @@ class RobustPCA(
     def _find_axes(self) -> None:
         """The principal axes, and the matrix that turns the model's scores onto them."""
         axes, sizes, turn = (x[..., : self.n_components] for x in self._model.singular())
-        signs = np.copysign(1, axes[np.abs(axes).argmax(axis=0), np.arange(sizes.size)])
+        signs = np.where(axes.max(axis=0) >= -axes.min(axis=0), 1.0, -1.0)
         self.components_, self._turn = (axes * signs).T, turn * sizes * signs
         self.n_components_ = self.rank_ = self._n_features_out = sizes.size
         n = len(self._parts.scores)

@@ -78,7 +78,9 @@ class _RestingLevels(NamedTuple):
         distances = np.abs(quantiles - levels)
         reaches = _AT_REST * np.quantile(distances, 0.9, axis=0)
         often = (3 * (distances <= reaches).mean(axis=0) > 1) & (lines.counts >= _LEAST_CELLS)
-        return cls(levels, reaches, often & (reaches > group_steps(lines.indptr, lines.values)))
+        if often.any():
+            often &= reaches > group_steps(lines.indptr, lines.values)
+        return cls(levels, reaches, often)
 
     def distances(self, cells: Cells) -> Cells:
         """The cells of the columns that rest, in reaches from their levels."""

@@ -21,8 +21,8 @@ _LINE_CELLS = 70  # Dynamics that are learnt from so few cells are as good as st
 _FEWEST_TO_BLEND = 10
 _WORTH_IT = 0.97  # Time must leave no more than this share of the error, or win beyond doubt.
 _BY_FAR = 0.8  # A thorough fit has about nine tenths of a quick one's error, so it could not win.
-_LITTLE_HELP = 0.97  # A quick fit that leaves this share of the error is not worth bettering.
-_MUCH_HELP = 0.9
+_LITTLE_HELP = 0.95  # A quick fit that leaves this share of the error is not worth bettering.
+_MUCH_HELP = 0.9  # Below this share, the errors take their shape from the rival.
 
 
 class Rival(NamedTuple):
