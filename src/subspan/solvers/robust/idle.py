@@ -20,6 +20,7 @@ _SHARE = 0.25  # Of the rows. So many idle ones do no harm, and are enough to re
 _LEVELS = np.linspace(0, 1, 41)
 _AT_REST = 0.05  # Of the distance from its resting level that a column exceeds a tenth of the time.
 _LEAST_CELLS = 30
+_LEAST_BUSY = 0.15  # Of a column. Fewer values far from its level may just be its outliers.
 _JUMP = 5.0  # In reaches. Columns jump from their levels if few values lie nearer than this.
 _SAMPLE_CELLS, _SAMPLE_ROWS = 50_000, 200
 
@@ -78,6 +79,7 @@ class _RestingLevels(NamedTuple):
         distances = np.abs(quantiles - levels)
         reaches = _AT_REST * np.quantile(distances, 0.9, axis=0)
         often = (3 * (distances <= reaches).mean(axis=0) > 1) & (lines.counts >= _LEAST_CELLS)
+        often &= (distances > _JUMP * reaches).mean(axis=0) > _LEAST_BUSY
         if often.any():
             often &= reaches > group_steps(lines.indptr, lines.values)
         return cls(levels, reaches, often)

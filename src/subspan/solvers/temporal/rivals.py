@@ -23,6 +23,7 @@ _WORTH_IT = 0.97  # Time must leave no more than this share of the error, or win
 _BY_FAR = 0.8  # A thorough fit has about nine tenths of a quick one's error, so it could not win.
 _LITTLE_HELP = 0.95  # A quick fit that leaves this share of the error is not worth bettering.
 _MUCH_HELP = 0.9  # Below this share, the errors take their shape from the rival.
+_STILL_LEARNING = 0.99
 
 
 class Rival(NamedTuple):
@@ -122,8 +123,10 @@ class Trial(NamedTuple):
         if not helps or rival.size < _FEWEST_TO_BLEND:
             shares, blended = np.zeros(2), alone
         left = np.abs(blended).sum() / (np.abs(alone).sum() + 1e-300)
-        # The first cells met the rawest dynamics. Unless the rival changes much, all cells speak.
-        scores = left * self.scores if left > _MUCH_HELP else blended
+        # Only the first cells were blended, so they calibrate a blend. But if the dynamics were
+        # still raw when those were held out, the others speak too.
+        is_raw = self.drop < _STILL_LEARNING and left > _MUCH_HELP
+        scores = left * self.scores if is_raw or not shares.any() else blended
 
         centres = held.centres[first] + self.sizes[first] * (shares @ ways)
         ours = self.values[first] - self.power(centres, held.series[first])

@@ -13,6 +13,7 @@ from subspan.solvers.outcome import Solution
 from subspan.solvers.temporal.grid import bridge
 
 _FEWEST_TIMES = 5
+_FEWEST_IF_THIN, _THIN = 12, 4  # Times, if some series has fewer readings than the second.
 _FEW_CELLS = 200
 _LIKELY = 1.0  # Standard errors. One table in six with no memory gets so far.
 _MOST_GAPS_PER_CELL = 20
@@ -76,7 +77,9 @@ class Series(NamedTuple):
         That must be clear, unless there are too few cells for anything to be. Readings in time
         usually persist, so it is then enough that they seem to.
         """
-        if min(np.unique(self.times.elapsed).size, self.n_cells) < _FEWEST_TIMES:
+        is_thin = (~np.isnan(self.values)).sum(axis=1).min() < _THIN
+        fewest = _FEWEST_IF_THIN if is_thin else _FEWEST_TIMES
+        if min(np.unique(self.times.elapsed).size, 1.5 * self.n_cells) < fewest:
             return False
         counts, correlations = self._correlations()
         scores, m = np.sqrt(counts) * correlations, counts.size
