@@ -79,7 +79,7 @@ class Series(NamedTuple):
         """
         is_thin = (~np.isnan(self.values)).sum(axis=1).min() < _THIN
         fewest = _FEWEST_IF_THIN if is_thin else _FEWEST_TIMES
-        if min(np.unique(self.times.elapsed).size, 1.5 * self.n_cells) < fewest:
+        if min(np.unique(self.times.elapsed).size, self.n_cells - 1) < fewest:
             return False
         counts, correlations = self._correlations()
         scores, m = np.sqrt(counts) * correlations, counts.size
