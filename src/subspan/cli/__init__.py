@@ -13,6 +13,7 @@ from subspan.cli.anomalies import anomalies
 from subspan.cli.calibrating import calibrate
 from subspan.cli.clustering import cluster
 from subspan.cli.completing import complete
+from subspan.cli.help import Command
 from subspan.cli.models import fit, predict, recommend
 from subspan.cli.pca import pca
 from subspan.cli.regressing import regress
@@ -35,7 +36,8 @@ _COMMANDS = (
     anomalies, track, calibrate, pca, regress, cluster,
 )  # fmt: skip
 for _function in _COMMANDS:
-    app.command(short_help=str(_function.__doc__).splitlines()[0])(command(_function))
+    _summary = str(_function.__doc__).splitlines()[0]
+    app.command(cls=Command, short_help=_summary)(command(_function))
 
 
 def _show_version(wanted: bool) -> None:

@@ -57,7 +57,7 @@ def anomalies(
     found["column"] = _names(table, found["column"].tolist())
     found["score"] = found["score"].round(1)
     found["expected"] = _rounded(found["expected"].to_numpy(), found["seen"].to_numpy())
-    io.write_frame(found, output, json=json)
+    io.write_frame(found, output, json=json, like=table)
     n, m = data.shape
     opening = (
         f"Read {counted(len(data), 'value')} in {counted(n, 'row')} and {counted(m, 'column')}. "

@@ -108,7 +108,8 @@ def calibrate(
         results[name] = np.where(np.isinf(errors), np.nan, errors)
     if corrected:
         _write_corrected(table, model, trusted_rows or 0, corrected)
-    io.write_frame(pd.DataFrame(results | {"status": model.status_}), output, json=json)
+    sensors = pd.DataFrame(results | {"status": model.status_})
+    io.write_frame(sensors, output, json=json, like=table)
 
     found = f"Calibrated {is_calibrated.sum():,} of {counted(len(names), 'sensor')}"
     lines = [f"{found} at rank {model.n_components_}."]

@@ -93,7 +93,7 @@ def cluster(
     if completed:
         io.write_table(table, model.predict_entries(*table.ids(table.gaps)), completed)
     if output or not json:
-        io.write_frame(clusters, output)
+        io.write_frame(clusters, output, like=table)
     summary = _summary(table, model, clusters)
     if json:
         print_json(summary)

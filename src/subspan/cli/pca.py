@@ -85,14 +85,13 @@ def pca(
             summary |= summarise_sources(model, draws, running.seed)
 
     if loadings:
-        io.write_frame(_for_file(*_loadings(model, names), loadings), loadings)
+        io.write_frame(_for_file(*_loadings(model, names), loadings), loadings, like=table)
     if output or not json:
         results = _numbered(scores)
         if model.noise != "feature":
             results["noise_variance"] = _row_noise(model, sources)
-        io.write_frame(
-            _for_file(_row_labels(table, data, groups, sources), results, output), output
-        )
+        labels = _row_labels(table, data, groups, sources)
+        io.write_frame(_for_file(labels, results, output), output, like=table)
     if json:
         print_json(summary)
     else:

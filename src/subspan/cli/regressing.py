@@ -94,7 +94,8 @@ def regress(
     tell([span(samples.table.line_numbers)], running.quiet)
     notes = []
     if new is not None:
-        io.write_frame(_predictions(model, new, list(samples.Y), intervals), output)
+        predictions = _predictions(model, new, list(samples.Y), intervals)
+        io.write_frame(predictions, output, like=samples.table)
         notes.append(f"Predicted {counted(len(new.X), 'line')}. {span(new.table.line_numbers)}")
         if new.skipped:
             notes.append(f"Left {new.skipped:,} empty for a gap in a predictor.")

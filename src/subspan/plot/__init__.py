@@ -6,7 +6,7 @@ display, and returns the axes. Labels are shown as written, never as mathematics
 
 >>> from subspan import datasets, plot
 >>> study = plot.Study(datasets.make_low_rank(100, 20, rank=3, noise=0.2, random_state=0)[0])
->>> plot.spectrum(study).figure.savefig(getfixture("tmp_path") / "spectrum.png")
+>>> plot.spectrum(study).figure.savefig("spectrum.png")
 """
 
 from subspan.plot.accuracy import coverage, errors
