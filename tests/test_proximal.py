@@ -113,3 +113,17 @@ def test_norms_match_numpy():
     assert_allclose(spectral_norm(matrix), np.linalg.norm(matrix.toarray(), 2))
     first, nudge = low_rank(rng, (30, 20), 3), low_rank(rng, (30, 20), 1) * 1e-10
     assert_allclose((first + nudge - first).norm(), np.linalg.norm(nudge.toarray()), rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(20, 15), (400, 300)], ids=["array", "sparse"])
+def test_centred_sampling_and_its_step_match_their_definitions(shape):
+    rng = np.random.default_rng(0)
+    cells = sampling(rng, shape, 500).cells
+    rows, columns = cells.row_of_cells(), cells.indices
+    point = Factored(*(rng.standard_normal((side, 2)) for side in shape))
+    entries = dense(point)[rows, columns]
+    means = np.array([entries[columns == column].mean() for column in columns])
+    loss = SquaredLoss(EntrySampling(cells, centred=True), np.zeros(500), 0.5)
+    assert_allclose(residuals := loss.residuals(point), means - entries, atol=1e-12)
+    np.add.at(expected := dense(point), (rows, columns), 1.5 * residuals)
+    assert_allclose(loss.descended(point, residuals, 3) @ np.eye(shape[1]), expected, atol=1e-12)

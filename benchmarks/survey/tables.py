@@ -1,5 +1,6 @@
 """The survey as Markdown: what each entry costs, how it races, and what stands out."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from benchmarks.race import show
@@ -36,7 +37,7 @@ def _finished(results: dict[str, dict]) -> dict[str, dict]:
 
 def _slowest(results: dict[str, dict], *calls: str) -> str:
     times = ([r["seconds"][c] for r in results.values() if c in r["seconds"]] for c in calls)
-    return ", ".join(_figure(max(each)) if each else "-" for each in times)
+    return ", ".join(_figure(max(each)) if each else "-" for each in times).replace("-, -", "-")
 
 
 def _costs(timed: Timed) -> list[str]:
@@ -87,10 +88,11 @@ def _race(timed: Timed, size: str) -> str:
     if theirs["status"] == "capped":
         return f">{_figure(CAP / ours['seconds']['fit'])}x"
     ratio = _figure(theirs["seconds"]["fit"] / ours["seconds"]["fit"])
-    return f"{ratio}x ({ours['error']:.2f}, {theirs['error']:.2f})"
+    return f"{ratio}x ({ours['error']:.2g}, {theirs['error']:.2g})"
 
 
-def _lost_races(timed: Timed) -> Iterator[str]:
+def _lost_races(timed: Timed) -> list[str]:
+    lost = defaultdict(list)
     for size, ours in timed.told.items():
         title, theirs = _rival(timed, size) or ("", {"status": None})
         if theirs["status"] != "ok" or ours["status"] not in ("ok", "capped"):
@@ -99,7 +101,8 @@ def _lost_races(timed: Timed) -> Iterator[str]:
             is_better = ours["status"] == "ok" and _is_worse(theirs, ours)
             times = f"{_seconds(ours)} s against {_seconds(theirs)}"
             verdict = "slower but more accurate" if is_better else "**slower**"
-            yield f"{verdict} than {title} on {size} ({times})"
+            lost[f"{verdict} than {title}"].append(f"{size} ({times})")
+    return [f"{verdict} on {', '.join(cases)}" for verdict, cases in lost.items()]
 
 
 def _fast_growth(timed: Timed) -> Iterator[str]:

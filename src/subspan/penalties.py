@@ -145,5 +145,6 @@ class Spectral:
         left, values, right = self.svd(point, lambda sizes: self.on_values.shrink(sizes, step))
         return Factored(left * values, right), self.on_values.value(values)
 
-    def dual_norm(self, direction: Any) -> float:
-        return self.on_values.dual_norm(np.array([spectral_norm(direction)]))
+    def dual_norm(self, direction: Any, tol: float = 1e-8) -> float:
+        """From below, to a relative error of ``tol``."""
+        return self.on_values.dual_norm(np.array([spectral_norm(direction, tol)]))

@@ -8,8 +8,8 @@ import numpy as np
 
 from subspan._typing import Array
 from subspan.linalg.factored import Factored, dense, norm
-from subspan.losses import SquaredLoss
-from subspan.penalties import Penalty
+from subspan.losses import EntrySampling, SquaredLoss
+from subspan.penalties import Penalty, Spectral
 from subspan.solvers.iteration import Result, Step, Stop
 
 __all__ = ["Result", "Step", "Stop", "duality_gap", "proximal_gradient", "proximal_steps"]
@@ -17,6 +17,7 @@ __all__ = ["Result", "Step", "Stop", "duality_gap", "proximal_gradient", "proxim
 Unknown = TypeVar("Unknown", Array, Factored)
 
 _LONGEST_STEP = 1e8  # In safe steps.
+_ROUGH = 1e-2  # The relative error of a norm that only says whether to find it exactly.
 
 
 def proximal_gradient(
@@ -147,6 +148,17 @@ class Certificate:
         done, fall, self._objective = next(self._steps), self._objective - objective, objective
         settled = fall <= self._tol * objective or done >= self._due + 50
         if self._tol > 0 and done >= self._due and settled:
-            self._bound = max(self._bound, lower_bound(self._loss, self._penalty, residuals))
+            if not self._bound or self._may_close(objective, residuals):
+                self._bound = max(self._bound, lower_bound(self._loss, self._penalty, residuals))
             self._due = done + 2 + done // 8
         return max(1 - self._bound / objective, 0.0) if objective else 0.0
+
+    def _may_close(self, objective: float, residuals: Array) -> bool:
+        """A rough norm of sparse residuals is too low, so its bound can only be too good."""
+        loss, penalty = self._loss, self._penalty
+        is_sparse = isinstance(loss.map, EntrySampling) and not loss.map.is_dense
+        if not (is_sparse and isinstance(penalty, Spectral)):
+            return True
+        size = penalty.dual_norm(loss.descent(residuals), _ROUGH)
+        best = loss.dual_value(residuals, 1 / size if size else np.inf)
+        return best >= (1 - self._tol) * objective
