@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from sklearn.cluster import spectral_clustering
 
 import subspan
-from benchmarks.contestants import _peak_bytes
+from benchmarks.contestants import peak_bytes
 from benchmarks.race import Track, show
 from subspan.datasets import make_union
 from subspan.metrics import mislabelled
@@ -174,7 +174,7 @@ def at_size(rows: int, columns: int, observed: float, threads: int) -> str:
     start = time.perf_counter()
     model = subspan.SubspaceClustering(random_state=0, n_jobs=threads).fit(X)
     seconds, error = time.perf_counter() - start, mislabelled(truth, model.labels_)
-    return json.dumps([seconds, _peak_bytes(), model.n_clusters_, error])
+    return json.dumps([seconds, peak_bytes(), model.n_clusters_, error])
 
 
 SUITES = cluster_accuracy, cluster_race, union_completion, cluster_questions, cluster_size

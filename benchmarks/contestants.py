@@ -207,7 +207,7 @@ def _read(path):
     return rows.astype(np.int64), columns.astype(np.int64), values.copy()
 
 
-def _peak_bytes():
+def peak_bytes():
     """From Linux alone: the portable figure starts at the parent's peak."""
     status = Path("/proc/self/status")
     return (
@@ -231,7 +231,7 @@ def main(folder, name, threads):
             start = time.perf_counter()
             predict = fit()
             times.append(time.perf_counter() - start)
-        peak = _peak_bytes()
+        peak = peak_bytes()
         np.concatenate([[min(times), peak], predict()]).tofile(folder / f"{number}.bin")
 
 

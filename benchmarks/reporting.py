@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from benchmarks.contestants import _peak_bytes
+from benchmarks.contestants import peak_bytes
 from benchmarks.race import Track, show
 from subspan.cli import main
 from subspan.datasets import make_ratings
@@ -58,7 +58,7 @@ def _run(command: list[str]) -> float:
     except SystemExit as end:
         if end.code:
             raise
-    return _peak_bytes()
+    return peak_bytes()
 
 
 SUITES = (report_cost,)

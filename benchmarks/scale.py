@@ -27,8 +27,8 @@ from subspan.datasets import write_ratings
 
 # The command, and then its peak memory.
 MEASURED = (
-    "import atexit, sys; from benchmarks.contestants import _peak_bytes; "
-    "atexit.register(lambda: print(_peak_bytes())); from subspan.cli import main; main()"
+    "import atexit, sys; from benchmarks.contestants import peak_bytes; "
+    "atexit.register(lambda: print(peak_bytes())); from subspan.cli import main; main()"
 )
 ALS = [
     {"method": "ALS", "n_components": rank, "max_iter": sweeps}

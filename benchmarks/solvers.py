@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 import subspan
-from benchmarks.contestants import _peak_bytes
+from benchmarks.contestants import peak_bytes
 from benchmarks.data import Cells, from_table
 from benchmarks.race import HERE, Track, show
 from subspan.completion import METHODS
@@ -112,7 +112,7 @@ def _recover(side: int, rank: int, condition: float, n_cells: int, method: str) 
     rows, columns = np.random.default_rng(1).integers(side, size=(2, 100 * side))[:, :200_000]
     truth = np.vecdot(left[rows], right[columns])
     error = rmse(truth, model.predict_entries(rows, columns)) / rmse(truth, 0 * truth)
-    return [error, seconds, _peak_bytes() / 1e6]
+    return [error, seconds, peak_bytes() / 1e6]
 
 
 def published_defaults(track: Track, names: list[str]) -> None:
