@@ -170,7 +170,7 @@ def entries() -> list[Entry]:
     found = []
     for name in subspan.__all__:
         public = getattr(subspan, name)
-        is_estimator = hasattr(public, "fit") and not inspect.isabstract(public)
+        is_estimator = hasattr(public, "get_params") and not inspect.isabstract(public)
         if is_estimator or (inspect.isfunction(public) and name != "load"):
             contestant, job, fields = _NAMES.get(name) or _by_kind(name, public)
             fields = {"contestant": contestant, "job": job, "settings": {"name": name}} | fields
