@@ -11,6 +11,7 @@ import subspan
 from subspan import LowRankImputer, Observations
 from subspan.metrics import coverage, rmse
 from subspan.model_selection import evaluate, split_gaps
+from subspan.solvers.temporal.rivals import _typical_ratio
 
 N, M, OUTAGE = 500, 5, slice(200, 248)
 
@@ -188,3 +189,9 @@ def test_evaluation_hides_outages_and_adds_interpolation(frame):
     expected = rmse(test.values, lines[test.rows, test.columns])
     assert scores.loc["interpolation", "rmse"] == pytest.approx(expected)
     assert scores["rmse"].idxmin() == "default"
+
+
+def test_one_wild_series_does_not_speak_for_the_others():
+    series = np.repeat([0, 1, 2, 3], 5)
+    ours, theirs = np.array([[200, 0.01, 0.01, 0.01], [100, 1, 1, 1]])[:, series]
+    assert _typical_ratio(ours, -theirs, series) == pytest.approx((2 * 0.01**3) ** 0.25)

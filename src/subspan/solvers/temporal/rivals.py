@@ -20,6 +20,7 @@ _LEAST_OF_A_COLUMN = 50
 _LINE_CELLS = 70  # Dynamics that are learnt from so few cells are as good as straight lines.
 _FEWEST_TO_BLEND = 10
 _WORTH_IT = 0.97  # Time must leave no more than this share of the error, or win beyond doubt.
+_TYPICALLY = 0.6  # Or no more than this share in a typical series.
 _BY_FAR = 0.8  # A thorough fit has about nine tenths of a quick one's error, so it could not win.
 _LITTLE_HELP = 0.95  # A quick fit that leaves this share of the error is not worth bettering.
 _MUCH_HELP = 0.9  # Below this share, the errors take their shape from the rival.
@@ -137,5 +138,13 @@ class Trial(NamedTuple):
             np.abs(ours[known]).sum() < _BY_FAR * np.abs(theirs[known]).sum()
             and left > _LITTLE_HELP
         )
-        paid = paid or advantage(ours, theirs) > 3
+        # A few wild series can make up the sums, though time all but settles the others.
+        typical = _typical_ratio(ours, theirs, held.series[first])
+        paid = paid or advantage(ours, theirs) > 3 or typical < _TYPICALLY
         return Verdict(shares, Calibration.fit(self.drop * scores), paid, bool(is_decisive))
+
+
+def _typical_ratio(errors: Array, rival: Array, series: Array) -> float:
+    """The geometric mean, over the cells, of their series' absolute error over the rival's."""
+    own, other = (np.bincount(series, np.abs(each)) + 1e-12 for each in (errors, rival))
+    return float(np.exp(np.log(own / other)[series].mean()))
