@@ -61,7 +61,9 @@ def test_als_matches_the_local_fit_with_any_ids(client, ratings, tmp_path):
         user=ratings.user.map("u{:04}".format), item=ratings.item.astype(int) + 2**60
     )
     frame.loc[frame.user == "u0007", "rating"] = np.nan
-    parts = dd.from_pandas(frame.assign(note="x"), npartitions=20)
+    parts = dd.from_pandas(
+        frame.assign(note="x", user=frame.user.astype("category")), npartitions=20
+    )
     parts = parts.map_partitions(
         lambda part: part[part.index >= 1500]
     )  # The first partition is empty.

@@ -175,17 +175,20 @@ def test_a_stopped_fit_resumes_to_the_same_result(kind, case, hold, path):
     assert not list(path.parent.iterdir())
 
 
-@pytest.mark.parametrize("change", ["value", "setting"])
+@pytest.mark.parametrize("change", ["value", "setting", "generator"])
 def test_the_checkpoint_of_another_fit_is_not_used(change, path):
     data = stars()
     with pytest.raises(Stopped):
-        fit_until(ALS(random_state=0), data, path, stop=3)
+        fit_until(ALS(random_state=np.random.default_rng(0)), data, path, stop=3)
     rows, columns, values = data.to_triplets()
     if change == "value":
         data = Observations.from_triplets(
             rows, columns, np.append(values[:-1], 2.5), shape=data.shape
         )
-    model = ALS(random_state=int(change == "setting"))
+    model = ALS(
+        tol=1e-4 if change == "setting" else 5e-4,
+        random_state=np.random.default_rng(int(change == "generator")),
+    )
     assert (progress.RESUMING, 0) not in fit_until(model, data, path)
 
 

@@ -15,7 +15,7 @@ ONE_OF_EACH_KIND = {entry.contestant: entry for entry in reversed(entries())}
 
 def test_every_estimator_and_command_has_an_entry():
     timed = {entry.settings["name"] for entry in entries()}
-    estimators = {name for name in subspan.__all__ if hasattr(getattr(subspan, name), "fit")}
+    estimators = {name for name in subspan.__all__ if hasattr(getattr(subspan, name), "get_params")}
     assert estimators - timed == {"CompletionEstimator"}
     assert sum(entry.contestant == "command" for entry in entries()) == len(app.registered_commands)
 

@@ -71,6 +71,53 @@ def test_a_folder_of_pairs_gives_a_folder_of_estimates(run, results, frame):
     assert "new folder" in run("predict model parts -o scores", status=2).stderr
 
 
+def test_folder_names_give_exact_ids_and_links_are_followed(run, frame):
+    for name, items in {"007": 1, "7": 2, "a%20b": 3}.items():
+        (folder := Path(f"rating=4/parts/user={name}")).mkdir(parents=True)
+        frame.filter(pl.col("item") == items).select(item="user", rating="rating").write_parquet(
+            folder / "0.parquet"
+        )
+    folder.rename("elsewhere")
+    folder.symlink_to(Path("elsewhere").absolute())
+    (folder / "loop").symlink_to(folder.parent.absolute())
+    summary = json.loads(run("fit rating=4/parts --long --method als -o model --json").stdout)
+    assert summary["observed"] == frame["item"].is_in([1, 2, 3]).sum()
+    assert subspan.load("model").row_labels_.tolist() == ["007", "7", "a b"]
+    assert subspan.load("model").noise_variance_.min() > 0
+
+
+def test_a_code_for_gaps_is_judged_on_the_whole_list(run, frame):
+    parts = [
+        part.with_columns(part["rating"].clone().scatter(0, 99)) for part in frame.iter_slices(2000)
+    ]
+    write_folder(*parts)
+    assert "99 appears 3 times" in run("fit parts --long -o model", status=2).stderr
+
+
+def test_text_ids_are_written_as_text_in_every_part(run, frame):
+    run("fit whole.parquet --long --method als -o model")
+    write_folder(
+        *(pl.DataFrame({"user": users, "item": 1}) for users in (["1", "2"], ["1", "new"]))
+    )
+    run("predict model parts -o scores")
+    assert pl.read_parquet("scores")["row"].to_list() == ["1", "2", "1", "new"]
+
+
+def test_the_checkpoint_stays_if_the_model_cannot_be_saved(run, frame, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(checkpoints, "SECONDS", 0)
+    monkeypatch.setattr(subspan.ALS, "save", full)
+    run("fit whole.parquet --long --method als -o model", status=1)
+    assert Path("model.checkpoint").exists()
+
+
+def test_an_address_of_no_known_kind_is_refused(run, frame):
+    command = "fit whole.parquet --long -o model --scheduler nonsense://127.0.0.1"
+    assert "unknown address scheme" in run(command, status=2).stderr
+
+
 def test_faults_name_their_file_and_line(run, frame):
     write_folder(frame, frame.with_columns(frame["user"].clone().scatter(5000, None)))
     message = run("fit parts --long -o model", status=2).stderr

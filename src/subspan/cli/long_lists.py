@@ -13,10 +13,10 @@ import numpy as np
 from subspan import CompletionEstimator, io
 from subspan.cli.summary import summarise
 from subspan.completion.pairs import score_pairs
-from subspan.completion.scalable import ScalableEstimator
 from subspan.distributed.connecting import connect, require_dask
 from subspan.io.lists import Part
 from subspan.linalg.sites import Site, Task
+from subspan.observations.sharded import ShardedObservations
 
 
 @contextmanager
@@ -33,12 +33,10 @@ def site_of(scheduler: str | None, threads: int | None) -> Iterator[Site]:
         yield site
 
 
-def fit_in_parts(
-    model: ScalableEstimator, source: io.LongList, site: Site, checkpoint: Path | None
+def summarise_parts(
+    source: io.LongList, data: ShardedObservations, model: CompletionEstimator
 ) -> dict[str, Any]:
-    """Fit the model, and give the summary that ``summarise`` would give of the whole list."""
-    data = source.observations(site)
-    model.fit(data, checkpoint=checkpoint)
+    """The summary that ``summarise`` would give of the whole list."""
     errors = np.broadcast_to(getattr(model, "expected_error_", np.nan), data.shape[1])
     counts = data.cells.counts()[1]
     error = float(np.sqrt(np.average(errors[counts > 0] ** 2, weights=counts[counts > 0])))
@@ -75,5 +73,9 @@ def _predict(
     with part.reader(options) as reader:
         cells = reader.pairs(model.row_labels_, model.column_labels_)
     result = score_pairs(model, *cells, level)
+    for name, source in zip(("row", "column"), options.columns, strict=True):
+        # Ids that are stored as text stay text, though those of this part may all be digits.
+        if not reader.grid.cells[:, reader.position(source)].dtype.is_numeric():
+            result[name] = result[name].astype(str)
     io.write_frame(result, target)
     return int((~result["known"]).sum())

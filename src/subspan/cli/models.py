@@ -41,9 +41,9 @@ def fit(
     MODEL.checkpoint; if it is stopped, the same command goes on from there.
     """
     from subspan import io
-    from subspan.cli.long_lists import fit_in_parts, site_of
+    from subspan.cli.long_lists import site_of, summarise_parts
     from subspan.cli.summary import report, summarise
-    from subspan.completion.scalable import ScalableEstimator
+    from subspan.completion.scalable import ScalableEstimator, fit_and_save
 
     if str(output) == "-":
         raise ValueError("A model is saved to a file; give its name with -o.")
@@ -54,19 +54,18 @@ def fit(
     model = running.estimator(method, n_components)
     if scheduler is not None and not io.Options(**reading.options()).long:
         raise ValueError("--scheduler is for a list in Parquet; add --long.")
+    is_scalable = isinstance(model, ScalableEstimator)
+    if not is_scalable and (scheduler is not None or file.is_dir()):
+        raise ValueError("Only the default method and als fit a folder, or on a cluster.")
     with showing_progress(running.quiet):
-        if not isinstance(model, ScalableEstimator):
-            if scheduler is not None or file.is_dir():
-                raise ValueError("Only the default method and als fit a folder, or on a cluster.")
-            table = reading.read(file)
-            summary = summarise(table, model.fit(table.observations()))
-        elif source := _long_list(file, reading, scheduler):
+        if is_scalable and (source := _long_list(file, reading, scheduler)):
             with site_of(scheduler, running.threads) as site:
-                summary = fit_in_parts(model, source, site, checkpoint)
+                fit_and_save(model, data := source.observations(site), output, checkpoint)
+            summary = summarise_parts(source, data, model)
         else:
             table = reading.read(file)
-            summary = summarise(table, model.fit(table.observations(), checkpoint=checkpoint))
-    model.save(output)
+            fit_and_save(model, table.observations(), output, checkpoint)
+            summary = summarise(table, model)
     report(summary, json, running.quiet, f"Wrote {output}.")
 
 

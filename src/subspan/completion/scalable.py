@@ -64,16 +64,27 @@ class ScalableEstimator(CompletionEstimator):
         outside: list[object] = [problem.threads]
         if isinstance(cells := problem.cells, ShardedCells):
             outside += [cells.rows.store, cells.columns.store]
-        return self._solve(problem, CheckpointFile(path, partial(self._identify, problem), outside))
+        seed = None if self.random_state is None else problem.rng.bit_generator.state
+        identify = partial(self._identify, problem, seed)
+        return self._solve(problem, CheckpointFile(path, identify, outside))
 
-    def _identify(self, problem: AnyProblem) -> str:
+    def _identify(self, problem: AnyProblem, seed: object) -> str:
         """A digest of all that the answer depends on."""
         cells, settings = problem.cells, self._saved_parameters() | {"n_jobs": None}
-        facts = version("subspan"), type(self), settings, type(cells), cells.shape
+        facts = version("subspan"), type(self), settings, seed, type(cells), cells.shape
         digest = hashlib.sha256(repr(facts).encode())
         for array in cells.for_rows(fingerprints), cells.roots, problem.units:
             digest.update(b"" if array is None else array.tobytes())
         return digest.hexdigest()
+
+
+def fit_and_save(model: CompletionEstimator, X: Any, path: Path, checkpoint: Path | None) -> None:
+    """Any checkpoint outlives the fit until the model is safe in its file."""
+    if not isinstance(model, ScalableEstimator):
+        model.fit(X).save(path)
+        return
+    with model._fitting(X, None, checkpoint) as arguments:
+        model._fit(*arguments).save(path)
 
 
 def _suits_shards(data: Observations) -> bool:

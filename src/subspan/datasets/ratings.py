@@ -78,6 +78,7 @@ def _lines(shape: tuple[int, int], total: int, rank: int, rng: np.random.Generat
     items = np.repeat(np.arange(m), np.ceil(64 * m * popularity).astype(np.intp))
     lines = np.empty(total, np.int64)
     groups = blocks(n, max(n * _CELLS_AT_ONCE // total, 1000))
+    groups[-2:] = [slice(groups[-2:][0].start, n)]  # A few busy users could not take their share.
     shares = np.cumsum([activity[group].sum() for group in groups])
     ends = np.append(np.round(total * shares[:-1]).astype(np.intp), total)
     for group, own in zip(groups, np.split(lines, ends[:-1]), strict=True):
@@ -97,7 +98,7 @@ def _power_law(size: int, shift: float, exponent: float, rng: np.random.Generato
 def _distinct_places(
     count: int, users: slice, activity: Array, items: Array, m: int, rng: np.random.Generator
 ) -> Array:
-    """``user * m + item`` for this many different pairs, or for all if there are fewer."""
+    """``user * m + item`` for this many different pairs."""
     starts, places = m * np.arange(users.start, users.stop), np.empty(0, np.int64)
     while (wanted := count - places.size) > 0:
         draws = np.repeat(starts, rng.multinomial(2 * wanted + 100, activity / activity.sum()))

@@ -22,6 +22,8 @@ def connect(client: Any) -> Iterator["DaskSite"]:
     """The site of a client, a cluster or a scheduler's address. None is the current client."""
     require_dask()
     from distributed import Client, get_client
+    from distributed.comm import parse_address
+    from distributed.comm.registry import get_backend
 
     from subspan.distributed.site import DaskSite
 
@@ -36,5 +38,7 @@ def connect(client: Any) -> Iterator["DaskSite"]:
     if isinstance(client, Client):
         yield DaskSite(client)
     else:
+        if isinstance(client, str):
+            get_backend(parse_address(client)[0])  # A client would be slow to refuse a bad scheme.
         with Client(client, set_as_default=False) as own:
             yield DaskSite(own)

@@ -26,10 +26,13 @@ class Code:
     columns: list[int] = field(default_factory=list)
 
 
-def find_codes(values: Array, allowed: Collection[float]) -> dict[float, Code]:
+def find_codes(
+    values: Array, allowed: Collection[float], repeats: Array | None = None
+) -> dict[float, Code]:
     """The values that recur far from all the others of their columns, commonest first.
 
     A lone far value is left to the model, which ignores it as an outlier. Zero is always a value.
+    ``repeats`` says how often each line occurs, if not once.
 
     >>> ratings = np.array([[1, 2, 3, 4, 5, 4, 2, 99, 99, 0, 0]]).T
     >>> find_codes(ratings, allowed=[])
@@ -37,7 +40,7 @@ def find_codes(values: Array, allowed: Collection[float]) -> dict[float, Code]:
     """
     found: dict[float, Code] = defaultdict(Code)
     for j, column in enumerate(values.T):
-        for value, count in _far_values(column):
+        for value, count in _far_values(column, repeats):
             found[value].count += count
             found[value].columns.append(j)
     return {
@@ -47,14 +50,17 @@ def find_codes(values: Array, allowed: Collection[float]) -> dict[float, Code]:
     }
 
 
-def _far_values(column: Array) -> Iterator[tuple[float, int]]:
+def _far_values(column: Array, repeats: Array | None) -> Iterator[tuple[float, int]]:
     """Each value at the ends of a column's range that stands apart, with its count.
 
     Several are set aside at once, since one left among the others would hide the rest.
     """
     column = column[~np.isnan(column)]
     sample = np.unique(column[:: 1 + column.size // _SAMPLE])
-    if sample.size < _FEW_LEVELS and column.size > _SAMPLE:  # Counting is quicker than sorting.
+    if repeats is not None:
+        distinct, kinds = np.unique(column, return_inverse=True)
+        counts = np.bincount(kinds, repeats)
+    elif sample.size < _FEW_LEVELS and column.size > _SAMPLE:  # Counting is quicker than sorting.
         levels = pl.Series("value", column).value_counts().sort("value")
         distinct, counts = (each.to_numpy() for each in levels)
     elif sample.size >= _FEW_LEVELS and _is_compact(column, sample):

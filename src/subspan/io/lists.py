@@ -7,38 +7,60 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
+import numpy as np
 import polars as pl
 
+from subspan._typing import Array
 from subspan.io.formats import Source, refusing_damage
 from subspan.io.grid import Grid
 from subspan.io.options import Options
 from subspan.io.reading import Reader, naming
 from subspan.io.table import Table
+from subspan.linalg.cells import Cells
 from subspan.linalg.shuffle import LONG_LIST, SHARD_CELLS
 from subspan.linalg.sites import Site, Task
 from subspan.observations import Observations
 from subspan.observations.sharded import ShardedObservations
 
 _HEAD_LINES = 100_000
+_TALLIED = 50
+_NO_KEY = "__HIVE_DEFAULT_PARTITION__"
+
+
+class _PartReader(Reader):
+    def check_codes(
+        self, values: Array, positions: list[int], repeats: Array | None = None
+    ) -> None:
+        """Only a tally of the whole list shows what stands apart in it."""
+        if repeats is not None:
+            super().check_codes(values, positions, repeats)
 
 
 class Part(NamedTuple):
-    """Some lines of one file."""
+    """Some lines of one file, and the columns that its folders' names give it."""
 
     path: Path
     start: int
     n_lines: int
+    keys: dict[str, str | None]
 
     @contextmanager
     def reader(self, options: Options, whole: bool = False) -> Iterator[Reader]:
         """A reader of these lines: ``whole``, or only in the columns that the options name."""
         with naming(self.path), refusing_damage():
             lines = _scan(self.path).slice(self.start, self.n_lines)
-            names = [name for name in lines.collect_schema() if name in options.columns]
+            stored = lines.collect_schema()
+            keys = {name: text for name, text in self.keys.items() if name not in stored}
+            lines = lines.with_columns(
+                pl.lit(text, pl.String).alias(name) for name, text in keys.items()
+            )
+            names = [name for name in (*stored, *keys) if name in options.columns]
             is_named = not whole and len(names) == len(options.columns)
             frame = (lines.select(pl.selectors.by_name(names)) if is_named else lines).collect()
-            yield Reader(Grid(frame, typed=True, names=frame.columns), options, skipped=self.start)
+            grid = Grid(frame, typed=True, names=frame.columns)
+            yield _PartReader(grid, options, skipped=self.start)
 
 
 class LongList:
@@ -56,8 +78,10 @@ class LongList:
     """
 
     def __init__(self, source: Source, **options: Any) -> None:
-        self._options = replace(Options(**options), long=True)
-        self.parts = [part for path in _files(Path(source)) for part in _parts(path)]
+        self._source, self._options = Path(source), replace(Options(**options), long=True)
+        self.parts = [
+            part for file in _files(self._source.absolute(), {}, set()) for part in _parts(*file)
+        ]
         if not self.parts:
             raise ValueError(f"{os.fspath(source)}: There are no lines to read.")
         self.n_lines = sum(part.n_lines for part in self.parts)
@@ -103,7 +127,23 @@ class LongList:
             )
         options = self.settled(3)
         tasks = (Task(partial(_observations, part, options)) for part in self.parts)
-        return ShardedObservations.from_tasks(site or Site(), tasks)
+        data = ShardedObservations.from_tasks(site or Site(), tasks)
+        values, repeats = data.cells.for_rows(_tally)
+        with self._first_lines._replace(n_lines=1).reader(options) as reader:
+            position = reader.position(options.columns[2])
+        with naming(self._source):
+            reader.check_codes(values[:, None], [position], repeats)
+        return data
+
+
+def _tally(cells: Cells) -> tuple[Array, Array]:
+    """The distinct values and their counts. Where they are many, those in the middle are pooled."""
+    values, counts = np.unique(cells.values, return_counts=True)
+    places = np.arange(values.size)
+    kept = np.unique(
+        [*places[:_TALLIED], *places[:: 1 + values.size // _TALLIED], *places[-_TALLIED:]]
+    ).astype(np.intp)
+    return values[kept], np.add.reduceat(counts, kept)
 
 
 def _observations(part: Part, options: Options) -> Observations:
@@ -111,12 +151,18 @@ def _observations(part: Part, options: Options) -> Observations:
         return reader.table().observations()
 
 
-def _files(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source.absolute()]
-    found = (path.relative_to(source) for path in source.rglob("*") if path.is_file())
-    shown = (path for path in found if not any(name[0] in "._" for name in path.parts))
-    return [source.absolute() / path for path in sorted(shown)]
+def _files(
+    path: Path, keys: dict[str, str | None], seen: set[Path]
+) -> Iterator[tuple[Path, dict[str, str | None]]]:
+    """Each file at or under a path, with its keys. A folder that has two links is read once."""
+    if not path.is_dir():
+        yield path, keys
+    elif path.resolve() not in seen:
+        seen.add(path.resolve())
+        for entry in sorted(entry for entry in path.iterdir() if entry.name[0] not in "._"):
+            name, is_key, text = map(unquote, entry.name.partition("="))
+            own = {name: None if text == _NO_KEY else text} if is_key and entry.is_dir() else {}
+            yield from _files(entry, keys | own, seen)
 
 
 def _is_parquet(path: Path) -> bool:
@@ -125,13 +171,13 @@ def _is_parquet(path: Path) -> bool:
 
 
 def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=True, try_parse_hive_dates=False)
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-def _parts(path: Path) -> list[Part]:
+def _parts(path: Path, keys: dict[str, str | None]) -> list[Part]:
     with naming(path), refusing_damage():
         if not _is_parquet(path):
             raise ValueError("A list is read in parts only from Parquet files, and this is none.")
         total = _scan(path).select(pl.len()).collect().item()
     starts = range(0, total, SHARD_CELLS)
-    return [Part(path, start, min(SHARD_CELLS, total - start)) for start in starts]
+    return [Part(path, start, min(SHARD_CELLS, total - start), keys) for start in starts]

@@ -280,8 +280,10 @@ class Reader:
             )
         self.check_codes(values, positions)
 
-    def check_codes(self, values: Array, positions: list[int]) -> None:
-        codes = find_codes(values, self.options.not_missing)
+    def check_codes(
+        self, values: Array, positions: list[int], repeats: Array | None = None
+    ) -> None:
+        codes = find_codes(values, self.options.not_missing, repeats)
         for value, code in codes.items():
             names = ", ".join(self._name(positions[k]) for k in code.columns[:3])
             more = f" and {len(code.columns) - 3} more" if len(code.columns) > 3 else ""

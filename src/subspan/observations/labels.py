@@ -70,7 +70,7 @@ class Axis:
             used = np.zeros(len(ids.categories), bool)
             used[ids.codes] = True
             axis, places = cls.factorise(name, ids.categories[used])
-            return axis, places[used.cumsum() - 1][ids.codes]
+            return axis, places[(used.cumsum() - 1)[ids.codes]]
         positions, distinct = ids.factorize(sort=True)
         return cls(name, len(distinct), as_labels(distinct)), positions.astype(np.int32)
 
