@@ -18,6 +18,7 @@ from subspan.solvers.pca.samples import Samples
 from subspan.theory.pca import debiased_amplitude, noise_edge, score_variances
 
 _MARGIN = 2.0  # In Tracy-Widom units: noise goes further about once in a hundred.
+_VERY_WIDE = 40
 _BINS_PER_DECADE = 20
 
 
@@ -52,7 +53,9 @@ def detect(samples: Samples, posterior: Posterior, center: bool, is_held: bool) 
     rows = np.sqrt(n * ((1 - p) @ shares) ** 2 / ((1 - p) ** 2 @ shares))
     spread = np.cbrt(1 / rows + 1 / np.sqrt(d)) / (rows + np.sqrt(d))
     ratios = eigenvalues / noise_edge(*sources)
-    if (observed := counts @ samples.sizes / counts.sum() / d[0]) < 1:
+    # In a very wide table the eigenvalues of noise crowd together, so gaps lift many over the edge
+    # at once. Elsewhere they lift a few, and allowing for that would cost real components.
+    if d[0] > _VERY_WIDE * n[0] and (observed := counts @ samples.sizes / counts.sum() / d[0]) < 1:
         ratios /= 1 + _gain_from_gaps(posterior.scores, spreads, observed)
 
     # Were a component and all weaker ones noise, the noise would be higher by these factors.
