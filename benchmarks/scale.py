@@ -32,13 +32,12 @@ MEASURED = (
 )
 ALS = [
     {"method": "ALS", "n_components": rank, "max_iter": sweeps}
-    for rank, sweeps in ((14, 3), (14, 4), (30, 3), (30, 4), (30, 6))
+    for rank, sweeps in ((14, 3), (14, 4), (30, 4), (30, 6))
 ]
 LIBMF = [
     {"rank": rank, "epochs": epochs, "l2": l2, "rate": rate}
     for rank, epochs, l2, rate in (
         (32, 3, 0.01, 0.15),
-        (32, 6, 0.01, 0.15),
         (32, 6, 0.02, 0.15),
         (64, 12, 0.025, 0.1),
     )

@@ -27,6 +27,19 @@ def group_by_row(
 
 
 @kernel
+def deal_cells(
+    owners: Array, first: int, rows: Array, columns: Array, values: Array, cursors: Array,
+    rows_out: Array, columns_out: Array, values_out: Array,
+) -> None:  # fmt: skip
+    """As ``group_by_row``, by the owner of each row from ``first`` on, and keeping the rows."""
+    for t in range(rows.size):
+        owner = np.uintp(owners[np.uintp(rows[t] - first)])
+        at = np.uintp(cursors[owner])
+        cursors[owner] += 1
+        rows_out[at], columns_out[at], values_out[at] = rows[t], columns[t], values[t]
+
+
+@kernel
 def predict_cells(left: Array, right: Array, rows: Array, columns: Array, out: Array) -> None:
     """The dot product of two rows of factors, plus the offsets in their last column."""
     k = left.shape[1] - 1

@@ -28,6 +28,7 @@ from subspan._kernels.simd import (
     load,
     load_first,
     maximum,
+    prefetch,
     splat,
     store,
     store_first,
@@ -37,6 +38,7 @@ from subspan._typing import Array
 
 _GATHER_BYTES = 16_384  # Cells gathered at once: they stay in the first-level cache.
 _N_SLOTS = 3
+_CACHED, _AHEAD = 2**20, 48  # A design of more numbers is fetched this many cells ahead.
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -76,6 +78,11 @@ def _add_up(
         count = min(chunk, last - begin)
         at = cells
         for t in range(begin, begin + count):
+            if packed.size > _CACHED and t + _AHEAD < last:
+                coming = np.intp(indices[np.uintp(t + _AHEAD)])
+                prefetch(roots, coming)
+                for j in range(0, width, n):
+                    prefetch(packed, coming * width + j)
             column = np.uintp(indices[np.uintp(t)])
             source = np.intp(column) * width
             target = values[np.uintp(t)] * roots[column] + packed[column, np.uintp(d)]

@@ -187,6 +187,18 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Typed:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Typed:
+    """Ask for the cache line at ``offset``, which will soon be read."""
+
+    def body(memory: _Memory, offset: Any) -> None:
+        address = memory.builder.bitcast(memory.pointer(offset), cgutils.voidptr_t)
+        args = address, _I32(0), _I32(2), _I32(1)  # For reading, fairly local, data.
+        _call(memory.builder, "llvm.prefetch.p0", memory.type, ir.VoidType(), *args)
+
+    return _on_array(types.void(array, types.intp), body)
+
+
+@intrinsic
 def load_first(_: Any, array: Any, offset: Any, length: Any) -> Typed:
     """Up to ``length`` scalars from ``offset``, and zero in the other lanes."""
 

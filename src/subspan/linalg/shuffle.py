@@ -1,14 +1,17 @@
 """The one exchange of cells: from parts in any order to sorted shards of rows and of columns."""
 
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from subspan._kernels.cells import deal_cells
+from subspan._kernels.jit import plain
 from subspan._typing import Array
 from subspan.linalg.cells import Cells
+from subspan.linalg.compressed import count_cells, starts_of
 from subspan.linalg.sites import Handle, Site, Task, given_up
 
 LONG_LIST = 2**24  # With more cells than this, shards save both time and memory.
@@ -30,7 +33,9 @@ class Shard(NamedTuple):
     def of(cls, *parts: Cells, first: int, stop: int) -> Self:
         cells = Cells.join(parts)
         own = cells.rows - np.int32(first), cells.columns, cells.values.astype(np.float64)
-        grouped = Cells(*own, (stop - first, cells.shape[1])).sorted_by_row()
+        local = Cells(*own, (stop - first, cells.shape[1]))
+        in_order = (cells.columns[1:] >= cells.columns[:-1]).all()  # So from the other side.
+        grouped = local.by_row() if in_order else local.sorted_by_row()
         values = grouped.values.astype(cells.values.dtype)
         return cls(first, grouped.counts, grouped.indices, values, cells.shape)
 
@@ -84,10 +89,18 @@ def shuffle(site: Site, parts: list[Handle], edges: Array) -> list[Handle]:
 def _cut(part: Cells | Shard, edges: Array) -> list[Cells]:
     cells = part.stored().transposed() if isinstance(part, Shard) else part
     owners = np.repeat(np.arange(edges.size - 1, dtype=np.uint8), np.diff(edges))
-    owner = owners.take(cells.rows - edges[0].item())
-    order = np.argsort(owner, kind="stable")
-    ends = np.searchsorted(owner, np.arange(1, edges.size - 1, dtype=np.uint8), sorter=order)
-    return [cells[which] for which in np.split(order, ends)]
+    first = int(edges[0])
+    starts = starts_of(count_cells(cells.rows, int(edges[-1]))[first:])[edges - first]
+    bits = cells.values.view(f"u{cells.values.itemsize}")  # Numba has no half precision.
+    fields = [plain(field) for field in (cells.rows, cells.columns, bits)]
+    rows, columns, bits = dealt = list(map(np.empty_like, fields))
+    deal_cells(owners, first, fields[0], fields[1], fields[2], starts.copy(), *dealt)
+    values = bits.view(cells.values.dtype)
+    # Copies, so that each piece is freed as soon as its shard is built.
+    return [
+        Cells(rows[own].copy(), columns[own].copy(), values[own].copy(), cells.shape)
+        for own in starmap(slice, pairwise(starts))
+    ]
 
 
 def _join(*parts: Cells) -> Cells:
